@@ -1,0 +1,64 @@
+# The settings of all three nodes, at their defaults. docs/reference.md explains each.
+# The same file works for the command line: crossview replay --params params.yaml ...
+# A setting that is commented out is derived from the camera's height, the map or TF.
+/**:
+  ros__parameters:
+    format_version: 1
+
+    segmenter: compact                # compact, dinov2, llmdet_sam2 or sam2_grid
+    measurement: embedding,landmarks  # any of embedding, landmarks and birdseye
+    motion: auto                      # auto, odometry, visual or constant_velocity
+    filter: guided                    # or bootstrap, the paper's plain filter
+    runtime: auto                     # auto, tensorrt, cuda, torch or cpu
+    threads: 2                        # for each node's networks
+
+    global_frame_id: map
+    odom_frame_id: odom
+    base_frame_id: base_link
+    tf_broadcast: true
+    transform_tolerance: 1.0          # seconds by which map -> odom is post-dated
+
+    min_particles: 200                # while the pose is well known
+    max_particles: 1000
+    random_seed: 0
+    # update_min_d: 0.2               # metres between views that count: 0.4 camera heights
+    update_min_a: 0.15                # or radians
+    update_min_period: 0.0            # seconds
+    # initial_sigma: 0.3              # metres of doubt in an initial pose
+    initial_sigma_deg: 10.0
+
+    camera:
+      # The mount, where TF has none or is wrong. Each value replaces TF's own.
+      # height: 0.5
+      # pitch_deg: 15.0               # down
+      # roll_deg: 0.0
+      # yaw_deg: 0.0
+      # x: 0.0
+      # y: 0.0
+      calibration: ""                 # a ROS or Kalibr file, in place of CameraInfo
+      # rectified: false              # true where the image topic's name contains _rect
+      model: calibrated               # or equirectangular
+      polarisation: none              # none, intensity, unpolarised, "0", "45", "90" or "135"
+      ignore_mask: ""                 # a PNG that is white on the rover's own body
+      working_size: 640               # frames are shrunk to this longest side
+      crop_deg: 360.0                 # only this central field of view is used
+
+    embedding:
+      model: ""                       # a model folder; empty for the shipped one
+      # log10_base: 10.0              # weights are 10^(this x similarity)
+    birdseye:
+      descriptor: correlation         # correlation, sift, surf, freak or phow
+    constant_velocity:
+      step: 0.25                      # metres an update
+      step_sigma: 0.1
+      turn_sigma_deg: 15.0
+
+    compact:
+      model: ""                       # what crossview adapt wrote; empty for the shipped one
+    dinov2:
+      backbone: facebook/dinov2-small # these three take a hub name or a folder
+      model: ""                       # the head; empty for the shipped one
+    sam2:
+      model: facebook/sam2.1-hiera-tiny
+    llmdet:
+      model: iSEE-Laboratory/llmdet_tiny

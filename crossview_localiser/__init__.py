@@ -1,0 +1,1 @@
+"""Localise a planetary rover in an aerial map from one camera."""

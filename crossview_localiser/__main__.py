@@ -1,0 +1,7 @@
+"""`python -m crossview_localiser`, which is what `torchrun -m` needs."""
+
+import sys
+
+from crossview_localiser.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What `crossview bench` measures, all of it on the simulator."""

@@ -1,0 +1,104 @@
+"""`import`."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from crossview_localiser.cli import options
+from crossview_localiser.errors import CrossviewError
+
+if TYPE_CHECKING:
+    from crossview_localiser.io.trajectories import Trajectory
+
+_EPOCH = 1000.0  # ROS takes a time of zero for "none", so footage timed from its start is moved here
+
+
+def add_commands(commands: options.Commands) -> None:
+    parser = options.command(commands, "import", import_footage)
+    parser.add_argument("footage", type=Path, metavar="VIDEO_OR_FOLDER")
+    parser.add_argument("--out", type=Path, required=True, metavar="BAG")
+    parser.add_argument("--rate", type=options.positive, default=10.0, help="frames a second to keep, at most")
+    parser.add_argument("--fps", type=options.positive, default=1.0, help="of a folder whose names are not times")
+    parser.add_argument("--storage", choices=("mcap", "sqlite3"), default="mcap", help="Humble plays only sqlite3")
+    parser.add_argument("--poses", type=Path, metavar="CSV", help="a Motive export or TUM poses, for BAG/truth.tum")
+    parser.add_argument("--body", default="", help="the rigid body, where Motive tracked several")
+    parser.add_argument("--up", choices=("y", "z"), help="default: the one along which the rover moves least")
+    parser.add_argument("--scale", type=options.positive, default=1.0, help="metres a unit of TUM poses")
+    parser.add_argument(
+        "--time-offset", type=options.finite, metavar="S", help="the poses' time less the footage's; default: measured"
+    )
+    parser.add_argument(
+        "--marker-to-base",
+        type=options.finite,
+        nargs=4,
+        default=(0, 0, 0, 0),
+        metavar=("X", "Y", "Z", "YAW"),
+        help="the base in the rigid body's frame, with z up",
+    )
+    options.add_settings(parser, camera=True)
+
+
+def import_footage(args: argparse.Namespace) -> None:
+    """Make a bag of a video or a folder of images. With --set camera.height=... it also holds the mount."""
+    from tqdm import tqdm
+
+    from crossview_localiser.io.bag_writer import write_bag
+    from crossview_localiser.io.footage import read_footage
+    from crossview_localiser.io.trajectories import Trajectory, write_tum
+    from crossview_localiser.sensors.rig import Rig
+
+    settings = options.settings_of(args)
+    if not settings.camera.calibration:
+        raise CrossviewError("import needs the camera's calibration: --camera YAML")
+    rig, count, shift = Rig(settings), 0, 0.0
+    with write_bag(args.out, args.storage) as bag:
+        truth = args.poses and _truth(args)
+        for stamp, image in tqdm(
+            read_footage(args.footage, args.rate, args.fps), "importing", unit="frame", disable=None
+        ):
+            if not count:
+                shift = _EPOCH if stamp < _EPOCH else 0.0
+                if settings.camera.height:
+                    bag.mount(stamp + shift, rig.mount("", stamp))
+            bag.camera_info(stamp + shift, rig.camera(image.shape[1], image.shape[0]))
+            bag.image(stamp + shift, image)
+            count += 1
+        if not count:
+            raise CrossviewError(f"{args.footage} holds no frame that can be read")
+    print(f"wrote {count} frames to {args.out}")
+    if truth:
+        write_tum(args.out / "truth.tum", Trajectory(truth.stamps + shift, truth.poses))
+        print(f"wrote {len(truth.stamps)} poses to {args.out / 'truth.tum'}")
+
+
+def _truth(args: argparse.Namespace) -> "Trajectory":
+    """The base's poses on the footage's clock."""
+    import numpy as np
+
+    from crossview_localiser.importing import mocap
+    from crossview_localiser.io.footage import read_footage
+    from crossview_localiser.io.motive import is_motive, read_motive
+    from crossview_localiser.io.trajectories import Trajectory, read_trajectory
+
+    if is_motive(args.poses):
+        markers = read_motive(args.poses, args.body)
+    else:
+        markers = read_trajectory(args.poses)
+        markers.poses[:, :3, 3] *= args.scale
+    if not markers.timed:
+        raise CrossviewError(f"{args.poses} has no timestamps")
+    up = args.up or mocap.up_axis(markers)
+    base = mocap.to_base(markers, up, np.array(args.marker_to_base, dtype=float))
+    if abs(crab := mocap.crab_angle(base)) > 0.2:
+        logging.getLogger(__name__).warning(
+            "the rover travels %.2f rad to the left of the base's x axis: if it drove forwards, add that to the "
+            "YAW of --marker-to-base", crab,
+        )  # fmt: skip
+    offset = args.time_offset
+    if offset is None:
+        first = next((stamp for stamp, _ in read_footage(args.footage, 1, args.fps)), 0.0)
+        same_clock = first > 1e9 and base.stamps[0] - 60 < first < base.stamps[-1]
+        offset = 0.0 if same_clock else mocap.clock_offset(read_footage(args.footage, 10, args.fps), base)
+    print(f"{up} is up; the poses' clock is {offset:.3f} s ahead of the footage's")
+    return Trajectory(base.stamps - offset, base.poses)

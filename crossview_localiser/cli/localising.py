@@ -1,0 +1,141 @@
+"""`demo`, `replay` and `locate`."""
+
+import argparse
+import logging
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from crossview_localiser.cli import options
+from crossview_localiser.errors import CrossviewError
+
+_OUTPUTS = ("poses.tum", "frames.csv", "params.yaml", "report.html")
+
+
+def add_commands(commands: options.Commands) -> None:
+    parser = options.command(commands, "demo", demo)
+    parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR")
+    options.add_settings(parser)
+
+    parser = options.command(commands, "replay", replay)
+    parser.add_argument("bag", type=Path)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    options.add_map(parser)
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--initial-pose", type=options.finite, nargs=3, metavar=("X", "Y", "YAW"), help="a hint")
+    start.add_argument("--initial-yaw", type=options.finite, metavar="YAW", help="search the map at this heading")
+    parser.add_argument("--truth", type=Path, metavar="TUM", help="score the poses against these")
+    parser.add_argument("--masks", type=Path, metavar="DIR", help="one rock mask an image, in place of segmenting")
+    parser.add_argument("--odometry", type=Path, metavar="FILE", help="a SLAM trajectory, at any scale, as odometry")
+    options.add_topics(parser)
+    options.add_settings(parser, camera=True)
+
+    parser = options.command(commands, "locate", locate)
+    parser.add_argument("image", type=Path)
+    options.add_map(parser)
+    parser.add_argument("--mask", action="store_true", help="IMAGE is a rock mask already")
+    parser.add_argument("--initial-yaw", type=options.finite, metavar="YAW")
+    parser.add_argument("--json", action="store_true")
+    options.add_settings(parser, camera=True)
+
+
+def demo(args: argparse.Namespace) -> None:
+    """Simulate a short drive, localise it with no initial pose, and score it."""
+    from crossview_localiser.cli.main import build_parser
+    from crossview_localiser.simulation.scenario import Scenario
+    from crossview_localiser.simulation.site import SitePlan
+
+    options.settings_of(args)  # a mistake in them should not wait for the rendering
+    drive = args.out / "drive"
+    if not drive.exists():
+        args.out.mkdir(parents=True, exist_ok=True)
+        plan = SitePlan("mars", 1.0, (26, 20), 1.0, (0.05, 0.55), 1.7, 0.03, walled=False)
+        with tempfile.TemporaryDirectory(dir=args.out) as scratch:
+            Scenario.random("mars", 4, 30, plan).write(Path(scratch) / "drive")
+            (Path(scratch) / "drive").rename(drive)
+    inputs = [f"--map={drive / 'map.yaml'}", f"--truth={drive / 'truth' / 'poses.tum'}", f"--out={args.out}"]
+    replayed = build_parser().parse_args(["replay", *inputs, "--", str(drive / "bag")])
+    replayed.params, replayed.set = args.params, args.set
+    replay(replayed)
+
+
+def replay(args: argparse.Namespace) -> None:
+    """Localise a recorded drive, without ROS."""
+    from tqdm import tqdm
+
+    from crossview_localiser import replay as core
+    from crossview_localiser.assembly import Parts
+    from crossview_localiser.evaluation.record import Record
+    from crossview_localiser.evaluation.report import write_report
+    from crossview_localiser.evaluation.trajectory_errors import compare
+    from crossview_localiser.io.bags import Bag
+    from crossview_localiser.io.files import refuse_overwriting, write_atomically
+    from crossview_localiser.io.trajectories import read_trajectory
+    from crossview_localiser.sensors.recording import Recording
+    from crossview_localiser.session import Session
+
+    parts = Parts(settings := options.settings_of(args))
+    rewrites_params = args.params and args.params.resolve() == (args.out / "params.yaml").resolve()
+    inputs = (args.truth, args.odometry, args.camera, args.map, args.params if args.set else None)
+    refuse_overwriting((args.out / name for name in _OUTPUTS), inputs)
+    truth, slam = (path and read_trajectory(path) for path in (args.truth, args.odometry))
+    session = Session(parts, args.initial_pose, args.initial_yaw)
+    with Bag(args.bag) as bag:
+        recording = Recording(bag, settings, options.topics_of(args))
+        if settings.motion == "odometry" and not (
+            slam or recording.topics.odom or bag.of_kind("TFMessage", "tfMessage")
+        ):
+            raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
+        session.set_map(site := parts.site(args.map, args.map_rocks, args.dem))
+        record = Record(len(recording))
+        try:
+            steps = core.replay(recording, parts, session, args.masks, slam)
+            for result, view in tqdm(steps, "localising", len(recording), unit="frame", delay=0.2, disable=None):
+                record.add(result, view, session)
+        finally:  # an interrupted replay keeps what it has
+            if record.snapshots:
+                record.write(args.out)
+                if not rewrites_params:
+                    write_atomically(args.out / "params.yaml", settings.to_yaml())
+                published, errors = record.published, None
+                try:
+                    errors = compare(published, truth) if truth and len(published.stamps) else None
+                except CrossviewError as error:
+                    logging.getLogger(__name__).warning("not scored: %s", error)
+                write_report(args.out / "report.html", str(args.bag), record, site, settings, truth, errors)
+                print(
+                    f"tracked {len(published.stamps)} of {len(record.results)} frames"
+                    + (f": {errors}" if errors else "")
+                )
+                print(f"report: {args.out / 'report.html'}")
+
+
+def locate(args: argparse.Namespace) -> None:
+    """Find where one image was taken. The mount comes from --set camera.height=... and its siblings."""
+    from crossview_localiser import locate as core
+    from crossview_localiser.assembly import Parts
+    from crossview_localiser.geometry.resizing import shrink
+    from crossview_localiser.io.images import read_mask, read_pixels
+    from crossview_localiser.sensors.rig import Rig
+
+    parts = Parts(settings := options.settings_of(args))
+    if settings.camera.height is None:
+        raise CrossviewError(
+            "locate needs the camera's mount: --set camera.height=METRES --set camera.pitch_deg=DEGREES"
+        )
+    if settings.camera.model == "calibrated" and not settings.camera.calibration:
+        raise CrossviewError("locate needs a calibration: --camera YAML, or --set camera.model=equirectangular")
+    if args.mask and parts.needs_pictures:
+        raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
+    image = None if args.mask else parts.working_image(read_pixels(args.image))
+    mask = shrink(read_mask(args.image), settings.camera.working_size) if image is None else parts.mask(image)
+    view = Rig(settings).view(0.0, "", mask, image)
+    localiser = parts.localiser(parts.site(args.map, args.map_rocks, args.dem), view.mount.height)
+    localiser.start(yaw=args.initial_yaw)
+    places, decisive = core.locate(localiser, view)
+    if args.json:
+        options.show({"poses": [asdict(place) for place in places], "confirmed": decisive}, as_json=True)
+        return
+    for place in places:
+        print(f"x {place.x:.3f}  y {place.y:.3f}  yaw {place.yaw:.4f}  score {place.score:.1f}")
+    print("The first is a fix." if decisive else "No fix: this view alone does not decide where the rover is.")

@@ -1,0 +1,88 @@
+"""What a replay keeps of a drive, and the files it writes."""
+
+import csv
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.evaluation.overlay import overlay
+from crossview_localiser.io.files import write_atomically
+from crossview_localiser.io.trajectories import Trajectory, write_tum
+from crossview_localiser.replay import Result
+from crossview_localiser.session import Session
+from crossview_localiser.view import View
+
+COLUMNS = [
+    "stamp",
+    "state",
+    "x",
+    "y",
+    "yaw",
+    "var_x",
+    "cov_xy",
+    "var_y",
+    "var_yaw",
+    "segment_ms",
+    "localise_ms",
+    "fit",
+    "motion",
+    "tilt_roll",
+    "tilt_pitch",
+    "guess_x",
+    "guess_y",
+    "guess_yaw",
+    "skipped",
+]
+_SNAPSHOTS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    index: int
+    picture: Array
+    particles: Array
+
+
+@dataclass(eq=False)
+class Record:
+    expected: int  # frames
+    results: list[Result] = field(default_factory=list)
+    snapshots: list[Snapshot] = field(default_factory=list)
+
+    def add(self, result: Result, view: View | None, session: Session) -> None:
+        due = len(self.snapshots) * (self.expected - 1) / (_SNAPSHOTS - 1)
+        if view and session.localiser and session.site and len(self.results) >= due:
+            picture = overlay(view, result.estimate, session.site.rocks)
+            self.snapshots.append(Snapshot(len(self.results), picture, session.localiser.hypotheses.poses()))
+        self.results.append(result)
+
+    @property
+    def published(self) -> Trajectory:
+        poses = [(result.estimate.stamp, pose.mean) for result in self.results if (pose := result.estimate.pose)]
+        return Trajectory.from_planar(np.array([stamp for stamp, _ in poses]), np.array([mean for _, mean in poses]))
+
+    def write(self, out: Path) -> None:
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerows([COLUMNS, *map(_row, self.results)])
+        write_atomically(out / "frames.csv", text.getvalue())
+        write_tum(out / "poses.tum", self.published)
+
+
+def _row(result: Result) -> list[str]:
+    estimate, unknown = result.estimate, [np.nan] * 7
+    pose, guess = estimate.pose, estimate.guess
+    return [
+        f"{estimate.stamp:.6f}",
+        estimate.state,
+        *(f"{value:.6f}" for value in (pose.mean if pose else unknown[:3])),
+        *(f"{value:.6g}" for value in (pose.covariance[[0, 0, 1, 2], [0, 1, 1, 2]] if pose else unknown[:4])),
+        *(f"{value:.2f}" for value in (result.segment_ms, result.localise_ms, estimate.fit)),
+        estimate.motion,
+        *(f"{value:.4f}" for value in estimate.tilt or unknown[:2]),
+        *(f"{value:.6f}" for value in (guess.mean if guess else unknown[:3])),
+        result.skipped,
+    ]

@@ -1,0 +1,1 @@
+"""Particles, motion models, rival hypotheses and health."""

@@ -1,0 +1,110 @@
+"""How the rover has moved since the last view that counted, from the best source at hand."""
+
+import cv2
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.filtering.odometry import Odometry, OdometryModel
+from crossview_localiser.filtering.steps import ConstantVelocityStep, GaussianStep, Step
+from crossview_localiser.filtering.visual_odometry import VisualOdometry
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.resizing import shrink
+from crossview_localiser.settings import Settings
+from crossview_localiser.view import View
+
+_STILL = GaussianStep(Gaussian.around(np.zeros(3), 1e-4, 1e-4))
+
+
+class Motion:
+    """Measures from a *key* view, which moves up each time the filter takes a view in."""
+
+    def __init__(self, settings: Settings, camera_height: float) -> None:
+        self._settings, self._height = settings, camera_height
+        self._least = 0.4 * camera_height if settings.update_min_d is None else settings.update_min_d
+        self._visual = VisualOdometry()
+        self.model: OdometryModel | None = None
+        self.source = "none"
+        self._key: View | None = None
+        self._key_odometry: Odometry | None = None
+        self._key_fix: Gaussian | None = None
+        self._velocity: Array | None = None
+
+    def since_key(self, view: View, odometry: Odometry | None) -> Step:
+        key, kind = self._key, self._settings.motion
+        if key is None:
+            return _STILL
+        if kind in ("auto", "odometry") and (readings := self._readings(odometry)):
+            self.model = self.model or OdometryModel(self._height, metric=readings[1].lever is None)
+            if self.model.has_scale:
+                self.source = "odometry"
+                return GaussianStep(self.model.motion(*readings))
+        if kind in ("auto", "visual") and (seen := self._visual.between(key, view)):
+            self.source = "visual"
+            return GaussianStep(seen)
+        if _likeness(key, view) > 0.8:
+            self.source = "still"
+            return _STILL
+        if kind == "constant_velocity":
+            self.source, paper = kind, self._settings.constant_velocity
+            return ConstantVelocityStep(paper.step, paper.step_sigma, np.radians(paper.turn_sigma_deg))
+        self.source = "guess"
+        return self._guess(view.stamp - key.stamp)
+
+    def is_new(self, view: View, step: Step) -> bool:
+        """Whether a view tells the filter anything that the key view has not. A repeated view counts once."""
+        key, settings = self._key, self._settings
+        if key is None:
+            return True
+        if view.stamp - key.stamp < 0.98 * settings.update_min_period:
+            return False
+        x, y, yaw = step.motion.mean
+        distance, turn = np.hypot(x, y), abs(yaw)
+        if not step.measured or distance >= self._least or turn >= settings.update_min_a:
+            return True
+        panned = max(abs(se2.wrap(view.mount.yaw - key.mount.yaw)), abs(view.mount.pitch - key.mount.pitch))
+        # A parked rover whose view changes has been carried off, or can see again.
+        parked = distance < 0.02 * self._height and turn < 0.005
+        return bool(panned >= settings.update_min_a or (parked and _likeness(key, view) < 0.35))
+
+    def advance(self, view: View, odometry: Odometry | None, step: Step, fix: Gaussian | None) -> None:
+        """Make `view` the key. `fix` is the pose that it confirmed, if it did."""
+        travelled = step.motion.mean if step.measured else None
+        if fix and self._key_fix and step.motion.widened(2).overlaps(self._between(self._key_fix, fix), 4):
+            travelled = se2.between(self._key_fix.mean, fix.mean)
+            if self.model and (readings := self._readings(odometry)):
+                self.model.learn(*readings, self._key_fix, fix)
+        if self._key and travelled is not None and view.stamp > self._key.stamp:
+            self._velocity = travelled / (view.stamp - self._key.stamp)
+        self._key, self._key_odometry, self._key_fix = view, odometry, fix
+
+    def forget(self) -> None:
+        """Start again from the next view, keeping what was learnt of the odometry."""
+        self._key = self._key_odometry = self._key_fix = self._velocity = None
+
+    def _readings(self, odometry: Odometry | None) -> tuple[Odometry, Odometry] | None:
+        if odometry and self._key_odometry and odometry.epoch == self._key_odometry.epoch:
+            return self._key_odometry, odometry
+        return None
+
+    @staticmethod
+    def _between(start: Gaussian, end: Gaussian) -> Gaussian:
+        return Gaussian(end.mean, start.covariance + end.covariance).seen_from(start.mean)
+
+    def _guess(self, seconds: float) -> Step:
+        """Carry on at the last speed, with room to have stopped or turned."""
+        ahead = 0.0 if self._velocity is None else float(self._velocity[0] * seconds)
+        room = self._height * seconds * (0.7 if self._velocity is None else 0.15) + 0.03 * self._height
+        turn = min(0.3 * np.sqrt(seconds), 1.5)
+        swing = turn * np.array([0, ahead / 2, 1])
+        covariance = np.outer(swing, swing) + np.diag([room**2 + (0.3 * ahead) ** 2, (0.6 * room) ** 2, 0])
+        return GaussianStep(Gaussian(np.array([ahead, 0, 0]), covariance), measured=False)
+
+
+def _likeness(first: View, second: View) -> float:
+    """From 0 to 1: the overlap of two masks, blurred enough to forgive flickering outlines."""
+    if first.mask.shape != second.mask.shape:
+        return 0.0
+    a, b = (cv2.blur(shrink(view.mask.view(np.uint8) * 255, 160), (3, 3)) for view in (first, second))
+    union = np.maximum(a, b).sum()
+    return float(np.minimum(a, b).sum() / union) if union else 0.5

@@ -1,0 +1,1 @@
+"""Poses, cameras and the map's frame. `xy` is metres and `uv` is pixels throughout."""

@@ -1,0 +1,1 @@
+"""Video and motion capture into a bag and its truth."""

@@ -1,0 +1,1 @@
+"""Bags, images, maps, calibrations and trajectories."""

@@ -1,0 +1,30 @@
+"""The last published pose, kept on disk so that a localiser that is started again has a hint."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from crossview_localiser.io.files import cache_folder, write_cache
+
+
+class LastPose(BaseModel, frozen=True, allow_inf_nan=False):
+    format_version: Literal[1] = 1
+    pose: tuple[float, float, float]
+    launch_id: str
+
+
+class LastPoseFile:
+    """One file for each rover and map, as `owner` describes them."""
+
+    def __init__(self, owner: str) -> None:
+        self._path = cache_folder("poses") / f"{hashlib.sha256(owner.encode()).hexdigest()[:24]}.json"
+
+    def read(self) -> LastPose | None:
+        try:
+            return LastPose.model_validate_json(self._path.read_bytes())
+        except (OSError, ValidationError):
+            return None
+
+    def write(self, last: LastPose) -> None:
+        write_cache(self._path, last.model_dump_json())

@@ -1,0 +1,136 @@
+"""Aerial maps and elevation models from files, read a window at a time."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import yaml
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.errors import RasterioError
+from rasterio.vrt import WarpedVRT
+from rasterio.warp import calculate_default_transform
+from rasterio.windows import Window
+from scipy.ndimage import distance_transform_edt
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.maps import AerialMap, Elevation, MapFrame
+from crossview_localiser.io import rasters
+from crossview_localiser.io.files import write_atomically
+from crossview_localiser.io.images import write_image
+
+GDAL_CACHE = {"GDAL_CACHEMAX": 64 << 20}  # bands are read once each; GDAL's default is 5% of the machine
+
+
+def read_map(path: Path) -> AerialMap:
+    raster = rasters.open_raster(path, "map")
+    rasters.require_metres(raster, path)
+    dataset, frame = raster.dataset, rasters.native_frame(raster)
+    source = dataset
+    if frame is None:
+        frame = rasters.square_frame(raster)
+        alpha = ColorInterp.alpha not in dataset.colorinterp and dataset.nodata is None
+        smooth = Resampling.nearest if dataset.colorinterp[0] == ColorInterp.palette else Resampling.bilinear
+        source = _warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
+    gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
+    return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, lambda: _digest(dataset.files), gaps)
+
+
+def picture_rows(path: Path, what: str) -> tuple[Callable[[int, int], Array], int, int]:
+    """Any picture as a reader of RGBA rows, with its width and height."""
+    dataset = rasters.open_dataset(path, what)
+    return _row_reader(dataset, dataset, f"the {what} {path}", True), dataset.width, dataset.height
+
+
+def write_map(path: Path, image: Array, frame: MapFrame) -> None:
+    """A YAML file, with the image beside it as a PNG."""
+    write_image(path.with_suffix(".png"), image)
+    origin = [float(value) for value in frame.origin]
+    content = {"image": path.with_suffix(".png").name, "resolution": float(frame.resolution), "origin": origin}
+    write_atomically(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True))
+
+
+def read_elevation(path: Path, frame: MapFrame, map_path: Path | None = None) -> Elevation:
+    """Heights in metres over a map and a margin around it, reprojected where both name a projection."""
+    raster = rasters.open_raster(path, "elevation model")
+    source, target = raster.crs, map_path and rasters.open_raster(map_path, "map").crs
+    transform = raster.transform
+    if not (source and target):
+        source = target = rasters.LOCAL
+    elif source != target:
+        dataset = raster.dataset
+        transform = calculate_default_transform(source, target, dataset.width, dataset.height, *dataset.bounds)[0]
+    resolution = max(abs(transform.determinant) ** 0.5, frame.size.max() / 3000)
+    margin = 0.1 * frame.size.max()
+    width, height = np.ceil((frame.size + 2 * margin) / resolution).astype(int).tolist()
+    x, y, yaw = se2.compose(frame.pose, np.array([-margin, -margin, 0])).tolist()
+    grid = MapFrame(width, height, resolution, (x, y, yaw))
+    try:
+        with _warped(
+            raster, source, grid, target, dtype="float64", nodata=np.nan, resampling=Resampling.bilinear
+        ) as view:
+            heights = view.read(1) * raster.dataset.scales[0]
+    except RasterioError as error:
+        raise CrossviewError(f"cannot read the elevation model {path}: {error.__cause__ or error}") from error
+    missing = ~(np.abs(heights) < 30_000)
+    if missing.mean() > 0.8:
+        raise CrossviewError(f"the elevation model {path} covers little or none of the map: are both in one frame?")
+    return Elevation(heights[tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))], grid)
+
+
+def _warped(raster: rasters.Raster, source: Any, frame: MapFrame, target: Any, **options: Any) -> Any:
+    size = {"width": frame.width, "height": frame.height, "transform": rasters.to_affine(frame)}
+    return WarpedVRT(raster.dataset, src_crs=source, src_transform=raster.transform, crs=target, **size, **options)
+
+
+def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[[int, int], Array]:
+    colours = [i for i, kind in enumerate(source.colorinterp, 1) if kind != ColorInterp.alpha]
+    named = [kind for kind in (ColorInterp.red, ColorInterp.green, ColorInterp.blue) if kind in source.colorinterp]
+    bands = [source.colorinterp.index(kind) + 1 for kind in named] if len(named) == 3 else colours[:3]
+    bands = bands if len(bands) == 3 else bands[:1]
+    levels: list[Callable[[Array], Array]] = []
+
+    def rows(top: int, bottom: int) -> Array:
+        window = Window(0, top, source.width, min(bottom, source.height) - top)
+        try:
+            with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, **GDAL_CACHE):
+                levels[:] = levels or [_levels(original, bands)]
+                values = source.read(bands, window=window)
+                rgba = np.full((*values.shape[1:], 4), 255, np.uint8)
+                rgba[..., :3] = levels[0](values)
+                if gaps:
+                    rgba[..., 3] *= (source.dataset_mask(window=window) > 127) & np.isfinite(values[0])
+        except RasterioError as error:
+            raise CrossviewError(f"cannot read {name}: {error.__cause__ or error}") from error
+        return rgba
+
+    return rows
+
+
+def _levels(dataset: Any, bands: list[int]) -> Callable[[Array], Array]:
+    """What turns a file's values (bands, rows, columns) into uint8 (rows, columns, 1 or 3)."""
+    if dataset.colorinterp[0] == ColorInterp.palette:
+        palette = np.array([colour[:3] for _, colour in sorted(dataset.colormap(1).items())], np.uint8)
+        return lambda values: palette[values[0]]
+    if dataset.dtypes[0] == "uint8":
+        return lambda values: np.moveaxis(values, 0, -1)
+    shape = (len(bands), min(dataset.height, 512), min(dataset.width, 512))
+    sample = np.ma.masked_invalid(dataset.read(bands, out_shape=shape, masked=True)).compressed().astype(float)
+    darkest, middle, brightest = np.quantile(sample, [0.001, 0.5, 0.999]) if len(sample) else (0.0, 0.5, 1.0)
+    # Zero stays black, unless the values sit on an offset that would leave no contrast.
+    black = 0.0 if 0 <= darkest < 0.8 * brightest else darkest - 0.3 * (brightest - darkest)
+    gain = min(245 / (brightest - black + 1e-30), 165 / (middle - black + 1e-30))
+    return lambda values: np.moveaxis(np.nan_to_num((values - black) * gain).clip(0, 255).astype(np.uint8), 0, -1)
+
+
+def _digest(files: list[str]) -> str:
+    digest = hashlib.sha256()
+    for name in files:
+        with open(name, "rb") as stream:
+            while block := stream.read(1 << 22):
+                digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,129 @@
+"""Raster files and where they lie: GeoTIFFs, images with world files, and Nav2-style YAML."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.crs import CRS
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.warp import transform as reproject_points
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.io.files import read_yaml
+
+MAX_SIDE = 40_000
+FINEST, COARSEST = 0.0002, 10.0  # metres a pixel
+LOCAL = CRS.from_proj4("+proj=eqc +R=6371000")  # stands in on both sides where a file names no projection
+_BODY = ("a", "b", "R", "rf", "f", "ellps", "datum")
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    dataset: Any
+    transform: Affine  # from pixel corners to map coordinates
+    crs: CRS | None
+
+
+def open_dataset(path: Path, what: str) -> Any:
+    if not path.is_file():
+        raise CrossviewError(f"the {what} {path} does not exist")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", NotGeoreferencedWarning)
+            dataset = rasterio.open(path)
+    except RasterioError as error:
+        raise CrossviewError(f"cannot read the {what} {path}: {error}") from error
+    if max(dataset.shape) > MAX_SIDE:
+        raise CrossviewError(
+            f"the {what} {path} is {dataset.width}x{dataset.height} px; the limit is {MAX_SIDE} a side"
+        )
+    return dataset
+
+
+def open_raster(path: Path, what: str) -> Raster:
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        dataset = open_dataset(path, what)
+        if dataset.transform.is_identity or dataset.transform.is_degenerate:
+            raise CrossviewError(
+                f"the {what} {path} does not say where it lies: give a GeoTIFF, put a world file beside it, "
+                "or pass a YAML file with image, resolution and origin"
+            )
+        return Raster(dataset, dataset.transform, dataset.crs)
+    content = read_yaml(path, what)
+    try:
+        image, resolution = str(content["image"]).replace("\\", "/"), float(content["resolution"])
+        x, y, yaw = (*map(float, content["origin"]), 0.0)[:3]
+    except KeyError as error:
+        raise CrossviewError(f"the {what} {path} has no {error}") from error
+    except (TypeError, ValueError) as error:
+        raise CrossviewError(
+            f"the {what} {path} needs a number as resolution and [x, y, yaw] as origin: {error}"
+        ) from error
+    if not (np.isfinite([resolution, x, y, yaw]).all() and resolution > 0 and len(content["origin"]) <= 3):
+        raise CrossviewError(f"the {what} {path} has the resolution {resolution} and the origin {content['origin']}")
+    dataset = open_dataset(path.parent / image, f"{what}'s image")
+    return Raster(dataset, to_affine(MapFrame(dataset.width, dataset.height, resolution, (x, y, yaw))), None)
+
+
+def to_affine(frame: MapFrame) -> Affine:
+    (x, y), yaw = frame.to_xy(np.array([-0.5, -0.5])), frame.origin[2]
+    cos, sin = frame.resolution * math.cos(yaw), frame.resolution * math.sin(yaw)
+    return Affine(cos, sin, x, sin, -cos, y)
+
+
+def native_frame(raster: Raster) -> MapFrame | None:
+    """The file's own pixels, unless they are oblong, sheared or mirrored."""
+    t, (height, width) = raster.transform, raster.dataset.shape
+    resolution = math.hypot(t.a, t.d)
+    if max(abs(t.a + t.e), abs(t.b - t.d)) * max(width, height) > 0.05 * resolution:
+        return None
+    return MapFrame(width, height, resolution, (t.c + t.b * height, t.f + t.e * height, math.atan2(t.d, t.a)))
+
+
+def square_frame(raster: Raster) -> MapFrame:
+    """Square pixels, north up, that cover the file at its finer resolution."""
+    t, (height, width) = raster.transform, raster.dataset.shape
+    corners = np.array([[0, 0], [width, 0], [0, height], [width, height]]) @ np.array([[t.a, t.d], [t.b, t.e]])
+    resolution = min(math.hypot(t.a, t.d), math.hypot(t.b, t.e))
+    columns, rows = np.ceil(np.ptp(corners, axis=0) / resolution - 1e-6).astype(int).tolist()
+    if max(columns, rows) > MAX_SIDE:
+        raise CrossviewError(f"with square pixels the map would be {columns}x{rows} px; the limit is {MAX_SIDE} a side")
+    left, bottom = corners.min(axis=0) + (t.c, t.f)
+    return MapFrame(columns, rows, resolution, (left, bottom, 0.0))
+
+
+def require_metres(raster: Raster, path: Path) -> None:
+    """Refuse a map whose coordinates are not true metres, or whose pixels no camera could match."""
+    t, (height, width), crs = raster.transform, raster.dataset.shape, raster.crs
+    x, y = t.c + (t.a * width + t.b * height) / 2, t.f + (t.d * width + t.e * height) / 2
+    pixel = math.sqrt(abs(t.determinant))
+    body = {name: value for name, value in (crs.to_dict() if crs else {}).items() if name in _BODY}
+
+    def refuse(problem: str, longitude: float, latitude: float) -> CrossviewError:
+        shape = " ".join(f"+{name}={value}" for name, value in body.items()) or "+R=RADIUS"
+        target = f"+proj=tmerc +lon_0={longitude:.6f} +lat_0={latitude:.6f} {shape}"
+        return CrossviewError(f"the map {path} {problem}: project it with gdalwarp -t_srs '{target}' IN.tif OUT.tif")
+
+    if (crs and crs.is_geographic) or (not crs and pixel < FINEST and abs(x) <= 360 and abs(y) <= 90):
+        raise refuse("is in degrees, not metres", x, y)
+    if not FINEST <= pixel <= COARSEST:
+        raise CrossviewError(
+            f"the map {path} has a resolution of {pixel:.4g} m a pixel, too {'coarse' if pixel > 1 else 'fine'} "
+            f"to localise in; the limits are {FINEST} and {COARSEST:g} m"
+        )
+    if crs and crs.is_projected and body:
+        longitudes, latitudes = reproject_points(
+            crs, CRS.from_dict(proj="longlat", **body), [x, x + 1, x], [y, y, y + 1]
+        )
+        east = np.radians(np.array(longitudes[1:]) - longitudes[0]) * math.cos(math.radians(latitudes[0]))
+        radius = float(body.get("a") or body.get("R") or 6_371_000)
+        metres = radius * np.hypot(east, np.radians(np.array(latitudes[1:]) - latitudes[0]))
+        if abs(latitudes[0]) < 89.99 and np.abs(metres - 1).max() > 0.02:
+            problem = f"has units of {metres[0]:.3f} by {metres[1]:.3f} m on the ground"
+            raise refuse(problem, longitudes[0], latitudes[0])

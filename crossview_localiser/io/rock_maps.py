@@ -1,0 +1,84 @@
+"""Rock maps as pictures that a user can correct, and as a cache."""
+
+import hashlib
+import io
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
+from crossview_localiser.io.files import cache_folder, read_bytes, write_atomically, write_cache
+from crossview_localiser.io.maps import GDAL_CACHE, picture_rows
+
+NO_DATA_GREY = 64
+_CACHE_VERSION = 1
+
+
+def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
+    """White is rock. Black and transparent are ground, and `NO_DATA_GREY` is where the map has no data."""
+    rows, width, height = picture_rows(path, "rock map")
+    frame = aerial.frame
+    if (width, height) != (frame.width, frame.height):
+        raise CrossviewError(
+            f"the rock map {path} is {width}x{height} px and the map is {frame.width}x{frame.height}: "
+            "start from the picture that 'crossview map rocks' writes"
+        )
+    white, ones = 0, 0
+
+    def bands(threshold: int) -> Iterator[Array]:
+        nonlocal white, ones
+        for top, bottom in frame.bands():
+            band = rows(top, bottom)
+            level = np.maximum(np.maximum(band[..., 0], band[..., 1]), band[..., 2]) * (band[..., 3] > 127)
+            white, ones = white + np.count_nonzero(level > 127), ones + np.count_nonzero(level == 1)
+            known = level != NO_DATA_GREY
+            yield cells(
+                level > threshold, known & (aerial.rows(top, bottom)[..., 3] > 127) if aerial.has_gaps else known
+            )
+
+    rocks = RockMap.from_cells(bands(127), frame)
+    if white > 0.6 * width * height:
+        raise CrossviewError(f"the rock map {path} is mostly white: rocks should be white on black")
+    return RockMap.from_cells(bands(0), frame) if ones and not white else rocks
+
+
+def write_rock_map(path: Path, rocks: RockMap) -> None:
+    """A PNG or, which takes less memory for a large map, a TIFF."""
+    frame, is_png = rocks.frame, path.suffix.lower() == ".png"
+    if not is_png and path.suffix.lower() not in (".tif", ".tiff"):
+        raise CrossviewError(f"a rock map is written as .png or .tif, not as {path.name}")
+    options = {"driver": "PNG"} if is_png else {"driver": "GTiff", "compress": "deflate"}
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(), rasterio.Env(**GDAL_CACHE):
+        warnings.simplefilter("ignore", NotGeoreferencedWarning)
+        partial = Path(scratch) / "rocks"
+        with rasterio.open(
+            partial, "w", width=frame.width, height=frame.height, count=1, dtype="uint8", **options
+        ) as out:
+            for top, bottom in frame.bands():
+                band = rocks.rock(top, bottom) | (rocks.unknown(top, bottom) & NO_DATA_GREY)
+                out.write(band, 1, window=Window(0, top, frame.width, bottom - top))
+        write_atomically(path, read_bytes(partial, "rock map"))
+
+
+def cached_rock_map(aerial: AerialMap, fingerprint: str, make: Callable[[], RockMap]) -> RockMap:
+    """The rock map that a segmenter made of this picture before, or else a new one."""
+    key = repr((_CACHE_VERSION, aerial.digest(), aerial.frame.width, aerial.frame.height, fingerprint))
+    path = cache_folder("rock_maps") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
+    try:
+        with np.load(path) as stored:
+            return RockMap(stored["rock"], stored["unknown"], aerial.frame)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        rocks = make()
+    content = io.BytesIO()
+    np.savez_compressed(content, rock=rocks.rock_bits, unknown=rocks.unknown_bits)
+    write_cache(path, content.getvalue())
+    return rocks

@@ -1,0 +1,125 @@
+"""The localiser: views in, estimates out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from crossview_localiser.filtering.hypotheses import Hypotheses
+from crossview_localiser.filtering.motion import Motion
+from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.filtering.search import Sweep
+from crossview_localiser.filtering.steps import Step
+from crossview_localiser.filtering.weighing import Evidence
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.measurement.measurement import Measurement
+from crossview_localiser.settings import Settings
+from crossview_localiser.view import View
+
+State = Literal["waiting", "searching", "tracking", "lost"]
+_COASTING = 3.0  # on measured motion a fix may spread to this many times what counts as found
+_SHARED_ERRORS = 1.5  # the filter takes views as independent, though they share the map's faults
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    stamp: float
+    state: State
+    guess: Gaussian | None = None  # the best there is, believed or not
+    fit: float = float("nan")  # how much likelier than chance the view is, as a logarithm; NaN if not weighed
+    tilt: tuple[float, float] | None = None
+    motion: str = "none"
+
+    @property
+    def pose(self) -> Gaussian | None:
+        """The pose of the base, only where it is safe to drive on."""
+        return self.guess if self.state == "tracking" else None
+
+
+class Localiser:
+    def __init__(
+        self, settings: Settings, frame: MapFrame, measurements: Sequence[Measurement], camera_height: float
+    ) -> None:
+        self._settings, self._height = settings, camera_height
+        self.motion = Motion(settings, camera_height)
+        self._rng = np.random.default_rng(settings.random_seed)
+        self._use(frame, measurements)
+        self.start()
+
+    def step(self, view: View, odometry: Odometry | None = None) -> Estimate:
+        step = self.motion.since_key(view, odometry)
+        if not (self.motion.is_new(view, step) or self.update_requested):
+            return self._between_updates(view, step)
+        self.update_requested = False
+
+        self.hypotheses.predict(step)
+        evidence = self.observe(view)
+        if evidence:
+            self.hypotheses.weigh(evidence)
+            self.hypotheses.settle(self.precision)
+            if not self.hypotheses.confirmed:
+                self.hypotheses.search(evidence)
+                self.hypotheses.settle(self.precision)
+
+        best = self.hypotheses.all[0] if self.hypotheses.all else None
+        self._key = best.particles.estimate(self.precision) if best else None
+        self._judge(coasting=step.measured and self.state == "tracking")
+        fixed = evidence and best and best.fit > 0 and self.state == "tracking"
+        self.motion.advance(view, odometry, step, self._key if fixed else None)
+        fit, tilt = (best.fit, best.tilt) if best and evidence else (float("nan"), None)
+        return Estimate(view.stamp, self.state, self._reported(self._key), fit, tilt, self.motion.source)
+
+    def start(self, hint: Gaussian | None = None, yaw: float | None = None) -> None:
+        """Forget where the rover is. A hint or a heading still has to be confirmed by a view."""
+        heading = None if yaw is None else (yaw, float(np.radians(self._settings.initial_sigma_deg)))
+        self.hypotheses.start(hint, heading)
+        self.motion.forget()
+        self.state: State = "searching"
+        self.update_requested = False
+        self._key: Gaussian | None = None
+
+    def hint(self, pose: Sequence[float]) -> Gaussian:
+        """A pose that a user gives, with the doubt that such a pose deserves."""
+        metres = self._settings.initial_sigma or float(np.hypot(0.12, self.precision))
+        return Gaussian.around(np.array(pose), metres, float(np.radians(self._settings.initial_sigma_deg)))
+
+    def change_map(self, frame: MapFrame, measurements: Sequence[Measurement]) -> None:
+        """Carry the best guess over to a newer map, as a hint."""
+        self._use(frame, measurements)
+        self.hypotheses.start(self.hint(self._key.mean.tolist()) if self._key else None)
+        self.state, self.update_requested = "searching", True
+
+    def interrupt(self) -> None:
+        """Stop believing the pose until a view confirms it again, as when the camera has stalled."""
+        if self.state == "tracking":
+            self.state = "lost"
+            if self._key:
+                self.hypotheses.lose(self._key.mean)
+
+    def observe(self, view: View) -> Evidence | None:
+        observations = [seen for measurement in self._measurements if (seen := measurement.observe(view))]
+        return Evidence(observations, view.viewpoint) if observations else None
+
+    def _use(self, frame: MapFrame, measurements: Sequence[Measurement]) -> None:
+        settings, self._measurements = self._settings, measurements
+        self.precision = measurements[0].precision
+        self._floor = Gaussian.around(np.zeros(3), *measurements[0].floor).covariance
+        self.sweep = Sweep(frame, min(measurement.search_side for measurement in measurements))
+        counts = min(settings.min_particles, settings.max_particles), settings.max_particles
+        self.hypotheses = Hypotheses(self.sweep, counts, settings.filter == "guided", self._rng)
+
+    def _judge(self, coasting: bool) -> None:
+        limit = self.precision * (_COASTING if coasting else 1.0)
+        if self._key and self.hypotheses.confirmed and self._key.spread < limit:
+            self.state = "tracking"
+        else:
+            self.interrupt()
+
+    def _between_updates(self, view: View, step: Step) -> Estimate:
+        guess = self._key and self._key.moved(step.motion.mean, step.motion.covariance)
+        return Estimate(view.stamp, self.state, self._reported(guess), motion=self.motion.source)
+
+    def _reported(self, pose: Gaussian | None) -> Gaussian | None:
+        return pose and Gaussian(pose.mean, _SHARED_ERRORS * pose.covariance + self._floor)

@@ -1,0 +1,1 @@
+"""How well each pose explains a view, as a log-likelihood against chance."""

@@ -1,0 +1,122 @@
+"""The paper's measurement: the cosine similarity of a ground view and each pose's aerial patch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.maps import SiteMap
+from crossview_localiser.inference.model_folder import ModelFolder
+from crossview_localiser.inference.onnx_runtime import Shapes
+from crossview_localiser.inference.runtime import Runtime
+from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct, ground_support
+from crossview_localiser.measurement.patches import LEVEL, UNSEEN, PatchGeometry, PatchSampler, ground_patch
+from crossview_localiser.view import View
+
+SHARPNESS = 16.0  # the log-likelihood a unit of similarity, at which the shipped encoder was trained
+_INDEX_STEP, _INDEX_HEADINGS = 0.11, 30  # the search grid: its spacing in patch sides, and its headings
+_PIECE = 1024  # patches cut at once, which bounds memory
+
+
+class DualEncoder:
+    """The two networks of a model folder."""
+
+    def __init__(self, folder: ModelFolder, runtime: Runtime) -> None:
+        self.geometry, self.takes_rgb = PatchGeometry.of(folder.card.patch), folder.card.input == "rgb"
+        self.is_small = folder.card.architecture == "small"
+        one = (1, 3 if self.takes_rgb else 1, self.geometry.pixels, self.geometry.pixels)
+        usual, largest = (128, _PIECE) if self.is_small else (8, 64)
+        self.ground = runtime.load(folder, "ground", Shapes(one, one, one))
+        self.aerial = runtime.load(folder, "aerial", Shapes(one, (usual, *one[1:]), (largest, *one[1:])))
+
+
+class Embedding:
+    """`supporting` is for use beside the landmarks; `sharpness` is the paper's ln b, where it is set."""
+
+    def __init__(
+        self, encoder: DualEncoder, site: SiteMap, camera_height: float, supporting: bool, sharpness: float | None
+    ) -> None:
+        layer = site.aerial if encoder.takes_rgb else site.rocks
+        if layer is None:
+            raise CrossviewError("an RGB embedding model needs the aerial image, not only its rocks")
+        self.encoder, self.frame, self.supporting = encoder, site.frame, supporting
+        self.sharpness = sharpness or SHARPNESS
+        self.sampler = PatchSampler.of(layer, encoder.geometry, camera_height)
+        self.side = encoder.geometry.side * camera_height
+        self.precision, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)
+        self.search_side = self.side * (6.4 if encoder.is_small else 0.8)
+        self.index = lru_cache(maxsize=16)(self._index)
+        self._on_device: Callable[[Array, Array], Array] | None = None
+        if scorer := getattr(encoder.aerial, "patch_scorer", None):
+            self._on_device = scorer(self.sampler.raster, LEVEL, UNSEEN, self.sampler.pixels)
+        self.chance = self.embed(site.frame.random_poses(1024 if encoder.is_small else 64, np.random.default_rng(0)))
+
+    def observe(self, view: View) -> "EmbeddingObservation | None":
+        picture = view.image if self.encoder.takes_rgb else view.mask
+        if picture is None or picture.min() == picture.max():
+            return None
+        patch = ground_patch(view, picture, self.encoder.geometry)
+        return EmbeddingObservation(self, self.encoder.ground(np.ascontiguousarray(patch[None]))[0])
+
+    def embed(self, poses: Array) -> Array:
+        piece = _PIECE if self.encoder.is_small else 64
+        return np.concatenate(
+            [self.encoder.aerial(self.sampler(poses[i : i + piece])) for i in range(0, len(poses), piece)]
+        )
+
+    def similarity(self, ground: Array, poses: Array) -> Array:
+        """One batch for all poses. Those within a quarter of a patch's pixel of each other share a patch."""
+        quantum = np.array([self.side, self.side, 2.0]) / (4 * self.sampler.pixels)
+        cells = np.rint(se2.difference(poses, poses[0]) / quantum).astype(np.int64)
+        keys = (cells[:, 0] * 2_000_003 + cells[:, 1]) * 8191 + cells[:, 2]
+        _, first, shared = np.unique(keys, return_index=True, return_inverse=True)
+        centres = poses[0] + cells[first] * quantum
+        if self._on_device:
+            return np.asarray(self._on_device(self.sampler.corners(centres), ground)[shared])
+        return np.asarray((self.embed(centres) @ ground)[shared])
+
+    def _index(self, left: float, bottom: float, right: float, top: float) -> tuple[Array, Array]:
+        """A grid of poses over a region, with their embeddings."""
+        step = _INDEX_STEP * self.side
+        axes = [np.linspace(a, b, 2 * math.ceil((b - a) / step) + 1)[1::2] for a, b in ((left, right), (bottom, top))]
+        headings = np.linspace(-np.pi, np.pi, _INDEX_HEADINGS, endpoint=False)
+        poses = se2.compose(self.frame.pose, np.stack(np.meshgrid(*axes, headings), axis=-1).reshape(-1, 3))
+        return poses, self.embed(poses)
+
+
+@dataclass(frozen=True, eq=False)
+class EmbeddingObservation:
+    source: Embedding
+    ground: Array
+
+    def log_likelihood(self, poses: Array) -> Array:
+        source = self.source
+        ratio = against_chance(
+            source.sharpness * source.similarity(self.ground, poses), source.sharpness * (source.chance @ self.ground)
+        )
+        if not source.supporting:
+            return ratio
+        # The landmarks have counted the same rocks already, so agreement adds little. Disagreement, which
+        # comes from the merged and distant rocks that they leave out, still counts against a pose.
+        return np.asarray(np.logaddexp(-2.0, 0.5 - 0.5 * np.logaddexp(0.0, 1.0 - ratio)))
+
+    def propose(self, prior: Gaussian) -> list[Gaussian]:
+        return []
+
+    def search(self, region: Region) -> list[Gaussian]:
+        if self.source.supporting:
+            return []
+        poses, embeddings = self.source.index(region.left, region.bottom, region.right, region.top)
+        scores = np.where(region.admits(poses[:, 2]), embeddings @ self.ground, -np.inf)
+        step = _INDEX_STEP * self.source.side
+        best = distinct(poses, scores, 1.5 * step, 0.3, 12)
+        return [Gaussian.around(poses[i], step / 2, np.pi / _INDEX_HEADINGS) for i in best]
+
+    def review(self, pose: Array) -> Review:
+        return Review() if self.source.supporting else Review(support=ground_support(pose, self.source.side / 4))

@@ -1,0 +1,104 @@
+"""Poses guessed from two blobs and the pairs of the map's rocks that could be them."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.measurement.landmarks.blobs import Blobs
+from crossview_localiser.measurement.landmarks.catalogue import Catalogue
+from crossview_localiser.measurement.landmarks.matching import FARTHEST
+
+_ANCHORS = 7
+_GATE = 2.3  # standard deviations
+
+
+def rocks_within(rocks: Catalogue, low: Array, high: Array) -> Array:
+    """The indices of the rocks in the cells that a rectangle touches."""
+    rows, columns = rocks.known.shape
+    left, bottom = (low / rocks.cell).astype(int).clip(0, (columns, rows))
+    right, top = (high / rocks.cell + 1).astype(int).clip(0, (columns, rows))
+    spans = [np.arange(*rocks.starts[[j * columns + left, j * columns + right]]) for j in range(bottom, top)]
+    return np.concatenate([np.zeros(0, np.int64), *spans])
+
+
+def guess_poses(
+    blobs: Blobs, rocks: Catalogue, low: Array, high: Array, prior: Gaussian | None, most: int
+) -> tuple[Array, Array, Array]:
+    """About `most` guesses inside a rectangle and a prior: poses, covariances, and blob, rock, blob, rock."""
+    nearby = rocks_within(rocks, low - FARTHEST, high + FARTHEST)
+    whole_first = np.argsort(blobs.cut.any(axis=1)[: 2 * _ANCHORS], kind="stable")[:_ANCHORS]
+    anchors = {int(i): _candidates(blobs, i, rocks, nearby, prior) for i in whole_first}
+    # Rare rocks first: they give the fewest guesses for the same chance of a right one.
+    pairs = sorted(combinations(anchors, 2), key=lambda pair: len(anchors[pair[0]][0]) * len(anchors[pair[1]][0]))
+    found, count = [(np.zeros((0, 3)), np.zeros(0), np.zeros((0, 4), np.int64))], 0
+    for a, b in pairs:
+        if count < most and len(anchors[a][0]) and len(anchors[b][0]):
+            poses, distance, named, misfit = _pair_up(blobs, rocks, (a, b), anchors[a], anchors[b])
+            slack = 0.2 * distance[:, None]
+            inside = ((poses[:, :2] > low - slack) & (poses[:, :2] < high + slack)).all(axis=1)
+            if prior is not None:
+                inside &= np.abs(se2.wrap(poses[:, 2] - prior.mean[2])) < 3.5 * prior.yaw_spread + 0.35
+            kept = np.flatnonzero(inside)[np.argsort(misfit[inside])[: most // 4]]
+            found.append((poses[kept], distance[kept], named[kept]))
+            count += len(kept)
+    poses, distance, named = (np.concatenate(part) for part in zip(*found, strict=True))
+    sigmas = np.column_stack([0.3 * distance, 0.3 * distance, np.full(len(poses), 0.3)])
+    return poses, sigmas[:, :, None] ** 2 * np.eye(3), named
+
+
+def _candidates(blobs: Blobs, i: int, rocks: Catalogue, nearby: Array, prior: Gaussian | None) -> tuple[Array, ...]:
+    """The rocks of a fitting size for blob `i`, with the range each implies, its relative error and the misfit."""
+    radius, half, cut = rocks.radius[nearby], np.sin(blobs.half_width[i]), blobs.cut[i].any()
+    nearness = blobs.drop[i] * (1 - 0.85 * half)  # 1 / the range of the centre
+    foot_variance = 0.035**2 + (nearness * (0.35 if blobs.footless[i] else 0.08)) ** 2
+    by_size = half / radius * (1.3 if cut else 1.0)
+    size_variance = by_size**2 * ((0.4 if cut else 0.18) ** 2 + (0.4 * rocks.pixel / radius) ** 2)
+    misfit = (nearness - by_size) ** 2 / (foot_variance + size_variance)
+    blend = size_variance / (foot_variance + size_variance)
+    distance = 1 / np.maximum(by_size + blend * (nearness - by_size), 1e-3)
+    error = np.minimum(np.sqrt(blend * foot_variance) * distance, 0.35)
+    fits = (misfit < _GATE**2) & (distance < 0.8 * FARTHEST)
+    if prior is not None:
+        along, across, _ = se2.between(
+            prior.mean + (0, 0, blobs.bearing[i]), np.column_stack([rocks.xy[nearby], 0 * radius])
+        ).T
+        fits &= np.abs(np.hypot(along, across) - distance) < 3 * np.hypot(error * distance, prior.spread)
+        turn = 3 * np.hypot(prior.yaw_spread, prior.spread / distance) + (2 if cut else 0.3) * half
+        fits &= np.abs(np.arctan2(across, along)) < turn
+    return nearby[fits], distance[fits], error[fits], misfit[fits]
+
+
+def _pair_up(
+    blobs: Blobs, rocks: Catalogue, pair: tuple[int, int], first: tuple[Array, ...], second: tuple[Array, ...]
+) -> tuple[Array, Array, Array, Array]:
+    """The poses from which two candidates lie as far apart as the blobs say, the mean range, the names, the misfit."""
+    bearings = blobs.bearing[list(pair)]
+    rays = np.column_stack([np.cos(bearings), np.sin(bearings)])
+    cos = rays[0] @ rays[1]
+    a, b = np.meshgrid(*(np.quantile(side[1], [0.05, 0.95]) * (0.8, 1.25) for side in (first, second)))
+    widest = np.sqrt((a**2 + b**2 - 2 * a * b * cos).max())
+    trees = [cKDTree(rocks.xy[side[0]]) for side in (first, second)]
+    near = trees[0].sparse_distance_matrix(trees[1], widest, output_type="ndarray")
+    j, k, apart = near["i"], near["j"], near["v"]
+
+    a, b, a_error, b_error = first[1][j], second[1][k], first[2][j], second[2][k]
+    implied = np.sqrt(np.maximum(a * a + b * b - 2 * a * b * cos, 1e-9))
+    a_rate, b_rate = (a - b * cos) / implied * a * a_error, (b - a * cos) / implied * b * b_error
+    variance = a_rate**2 + b_rate**2 + (0.04 * (a + b) / 2) ** 2
+    fits = np.flatnonzero(((apart - implied) ** 2 < _GATE**2 * variance) & (apart > 0))
+    pull = ((apart - implied) / variance)[fits]
+    a, b = (a * (1 + a_error * a_rate * (apart - implied) / variance))[fits], b[fits]
+    b = b * (1 + (b_error * b_rate)[fits] * pull)
+    j, k = j[fits], k[fits]
+
+    seen = np.stack([a[:, None] * rays[0], b[:, None] * rays[1]])
+    mapped = np.stack([rocks.xy[first[0][j]], rocks.xy[second[0][k]]])
+    yaw = np.arctan2(*(mapped[1] - mapped[0]).T[::-1]) - np.arctan2(*(seen[1] - seen[0]).T[::-1])
+    poses = np.column_stack([mapped.mean(axis=0), yaw])
+    poses[:, :2] = se2.apply(poses, -seen.mean(axis=0))
+    named = np.column_stack([np.full(len(j), pair[0]), first[0][j], np.full(len(j), pair[1]), second[0][k]])
+    return poses, np.abs(a + b) / 2, named, first[3][j] + second[3][k] + pull**2 * variance[fits]

@@ -1,0 +1,141 @@
+"""The landmark measurement: metres and the map's frame outside, the kernels' units inside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.maps import Elevation, RockMap
+from crossview_localiser.measurement.landmarks import matching
+from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
+from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
+from crossview_localiser.measurement.landmarks.guesses import guess_poses, rocks_within
+from crossview_localiser.measurement.measurement import Region, Review, distinct
+from crossview_localiser.view import View
+
+_SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
+_MISSED = np.log(0.4)  # for each plain rock of the map that the mask lacks
+
+
+class Landmarks:
+    def __init__(self, rocks: RockMap, camera_height: float, elevation: Elevation | None = None) -> None:
+        self.catalogue = build_catalogue(rocks, camera_height, elevation)
+        self.origin, self.elevation = rocks.frame.pose, elevation
+        self.units = np.array([camera_height, camera_height, 1.0])
+        self.precision = 0.3 * camera_height + rocks.frame.resolution
+        self.floor = float(np.hypot(0.006 * camera_height, 0.1 * rocks.frame.resolution)), 0.0008
+        self.search_side = 64 * camera_height
+
+    def observe(self, view: View) -> "LandmarkObservation | None":
+        blobs = find_blobs(view)
+        # On a mast that rises and falls, a drop stands for another range than at the catalogue's height.
+        blobs = blobs._replace(drop=blobs.drop * self.units[0] / view.mount.height)
+        return LandmarkObservation(self, view, blobs) if len(blobs.drop) else None
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkObservation:
+    source: Landmarks
+    view: View
+    blobs: Blobs
+
+    def log_likelihood(self, poses: Array) -> Array:
+        return self._score(se2.between(self.source.origin, poses) / self.source.units)
+
+    def propose(self, prior: Gaussian) -> list[Gaussian]:
+        local = prior.seen_from(self.source.origin)
+        units = self.source.units
+        local = Gaussian(local.mean / units, local.covariance / np.outer(units, units))
+        poses, covariances = local.mean[None].copy(), local.covariance[None].copy()
+        self._grow(poses, covariances)
+        low, high = local.mean[:2] - 3.5 * local.spread, local.mean[:2] + 3.5 * local.spread
+        guesses, spreads = self._guess(low, high, local, _TRACKING_GUESSES, 8)
+        guesses, spreads = _product(local, guesses, spreads)
+        return self._polish(np.concatenate([poses, guesses]), np.concatenate([covariances, spreads]), local, 4)
+
+    def search(self, region: Region) -> list[Gaussian]:
+        low, high = np.array([[region.left, region.bottom], [region.right, region.top]]) / self.source.units[0]
+        prior = None
+        if region.yaw is not None:
+            middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
+            prior = Gaussian.around(middle, float((high - low).max()), region.yaw[1])
+        found = self._polish(*self._guess(low, high, prior, _SEARCH_GUESSES, 120), None, 12)
+        return [place for place in found if region.admits(place.mean[2])]
+
+    def review(self, pose: Array) -> Review:
+        rocks, state = self.source.catalogue, np.zeros(matching.STATES)
+        state[:3] = se2.between(self.source.origin, pose) / self.source.units
+        matches, shared = np.full(len(self.blobs.drop), -1), matching.shared_errors(self.blobs, rocks)
+        matching.explain(self.blobs, rocks, state, shared, self._grounds(state[None, :3])[0], matches, -np.inf)
+        unmatched = np.setdiff1d(rocks_within(rocks, state[:2] - 9, state[:2] + 9), matches)
+        tilt = -float(np.arctan(state[matching.LEFT])), -float(np.arctan(state[matching.AHEAD]))
+        return Review(_MISSED * self._missing(unmatched, state), frozenset(matches[matches >= 0].tolist()), tilt)
+
+    def _missing(self, candidates: Array, state: Array) -> int:
+        """How many of these rocks should be plain to see, yet have nothing in the mask near them."""
+        rocks, mask = self.source.catalogue, self.view.mask
+        xy = se2.between(state[:3], np.column_stack([rocks.xy[candidates], 0 * candidates]))[:, :2]
+        distance, radius = np.hypot(*xy.T), rocks.radius[candidates]
+        fall = self.view.mount.height / self.source.units[0] + xy @ state[[matching.AHEAD, matching.LEFT]]
+        uv = self.view.pixels(np.column_stack([xy, 0.3 * radius - fall]))
+        half = radius / distance / self.blobs.pixel
+        inside = ((uv > half[:, None]) & (uv < np.array(mask.shape[::-1]) - half[:, None])).all(axis=1)
+        plain = inside & (distance < 9) & (half > 3) & (radius > 2.5 * rocks.pixel)
+        tall, missing = 0.04 / self.blobs.pixel, 0
+        for (u, v), wide in zip(uv[plain], half[plain], strict=True):
+            window = np.s_[max(0, int(v - wide - tall)) : int(v + wide + tall), int(u - wide) : int(u + wide)]
+            missing += not mask[window].any() and (self.view.visible is None or self.view.visible[window].all())
+        return missing
+
+    def _guess(self, low: Array, high: Array, prior: Gaussian | None, tries: int, kept: int) -> tuple[Array, Array]:
+        poses, covariances, pairs = guess_poses(self.blobs, self.source.catalogue, low, high, prior, tries)
+        scores = self._grow(poses, covariances, pairs, give_up=-3.0)
+        if prior is not None:
+            scores -= 0.5 * Gaussian(prior.mean, prior.covariance + np.diag([0.1, 0.1, 0.003])).mahalanobis(poses)
+        best = distinct(poses, scores, 0.15, 0.03, kept)
+        return poses[best], covariances[best]
+
+    def _polish(self, poses: Array, covariances: Array, prior: Gaussian | None, most: int) -> list[Gaussian]:
+        """Fit again from each fit, as its first matches were made in ignorance, then rank by evidence."""
+        for _ in range(2):
+            covariances = 6 * covariances
+            if prior is not None:
+                poses, covariances = _product(prior, poses, covariances)
+            self._grow(poses, covariances)
+        scores = self._score(poses) + 0.5 * np.linalg.slogdet(covariances)[1]
+        if prior is not None:
+            scores -= 0.5 * prior.mahalanobis(poses)
+        units, best = self.source.units, distinct(poses, scores, 0.08, 0.015, most)
+        if prior is not None:
+            best = [index for index in best if scores[index] > scores[best[0]] - 7]
+        scale = np.outer(units, units)
+        return [Gaussian(poses[i] * units, covariances[i] * scale).placed(self.source.origin) for i in best]
+
+    def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: float = -9.0) -> Array:
+        pairs = np.full((len(poses), 4), -1) if pairs is None else pairs
+        rocks = self.source.catalogue
+        return matching.grow(self.blobs, rocks, poses, covariances, self._grounds(poses), pairs, give_up)
+
+    def _score(self, poses: Array) -> Array:
+        return matching.log_likelihood(self.blobs, self.source.catalogue, poses, self._grounds(poses))
+
+    def _grounds(self, poses: Array) -> Array:
+        """The height under each pose and, where no IMU gives the deck's lean, the ground's gradient."""
+        grounds = np.full((len(poses), 3), np.nan)
+        source = self.source
+        if source.elevation is not None:
+            unturned = se2.compose(source.origin, poses * source.units * (1, 1, 0))
+            grounds[:, 0] = source.elevation.at(unturned) / source.units[0]
+            if self.view.attitude is None:
+                grounds[:, 1:] = source.elevation.slope(unturned, source.units[0] / 2)
+        return grounds
+
+
+def _product(prior: Gaussian, means: Array, covariances: Array) -> tuple[Array, Array]:
+    """Each of several Gaussians multiplied by the prior."""
+    gain = covariances @ np.linalg.inv(covariances + prior.covariance)
+    means = means + (gain @ se2.difference(prior.mean, means)[..., None])[..., 0]
+    covariances = covariances - gain @ covariances
+    return means, np.ascontiguousarray(covariances + covariances.transpose(0, 2, 1)) / 2

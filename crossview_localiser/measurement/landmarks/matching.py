@@ -1,0 +1,293 @@
+"""Compiled kernels that match blobs to the catalogue. Lengths are in camera heights.
+
+A blob says where a rock should be: sharply across the line of sight, weakly along it (from its foot),
+and how wide. With f that density and lambda the density of such rocks anyway, the blob's likelihood
+ratio is `clutter + (1 - clutter) sum f(rock) / lambda(rock)`, whose mean over random poses is 1.
+
+Errors that all blobs share are states of a small Kalman filter, updated blob by blob, so that they
+count once. The same filter with the pose among its states grows a guess into a fit.
+"""
+
+import math
+
+import numpy as np
+
+from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.measurement.landmarks.blobs import Blobs
+from crossview_localiser.measurement.landmarks.catalogue import DIRECTIONS, Catalogue
+
+# The states: pose; the ground's fall ahead and to the left, its curvature and the relative error in
+# the camera's height; how much too wide the map's rocks are, and the mask's in radians.
+X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, STATES = range(10)
+FARTHEST = 26.0
+_CLUTTER, _CLUTTER_IF_CUT = 0.2, 0.45
+_STUDENT = 0.0725  # the peak of a three-dimensional Student's t with five degrees of freedom
+
+
+@kernel
+def shared_errors(blobs: Blobs, rocks: Catalogue) -> Array:
+    """The prior covariance of the states, with the pose held still."""
+    sigmas = (0.0, 0.0, 0.0, 0.028, 0.035, 0.0012, 0.05, 0.3 * rocks.pixel + 0.003, 0.4 * blobs.pixel)
+    return np.diag(np.array(sigmas) ** 2)
+
+
+@kernel
+def _reach(rocks: Catalogue, n: int, angle: float) -> float:
+    place = angle * (DIRECTIONS / (2 * np.pi))
+    k = math.floor(place)
+    return rocks.reach[n, k % DIRECTIONS] * (1 - place + k) + rocks.reach[n, (k + 1) % DIRECTIONS] * (place - k)
+
+
+@kernel
+def _foot_sigma(blobs: Blobs, i: int) -> float:
+    """The part of a foot's error in drop that is its own: bumps, burial and the outline."""
+    drop = max(blobs.drop[i], 0.0)
+    rough = 0.009**2 + (0.03 * drop) ** 2 + (0.25 * blobs.half_width[i] * drop) ** 2 + blobs.pixel**2
+    return math.sqrt(rough + (0.3 * drop) ** 2 * blobs.footless[i])
+
+
+@kernel
+def _residuals(
+    blobs: Blobs, i: int, rocks: Catalogue, n: int, state: Array, ground: Array, ux: float, uy: float
+) -> tuple[float, float, float, float, float, float, float]:
+    """For rock `n` as blob `i`: errors across, in width and in drop; the first two's variances; range; foot's range."""
+    dx, dy = rocks.xy[n, 0] - state[X], rocks.xy[n, 1] - state[Y]
+    along, across = dx * ux + dy * uy, dy * ux - dx * uy
+    half, heading, radius = blobs.half_width[i], state[YAW] + blobs.bearing[i], rocks.radius[n]
+    sin, cos = half - half**3 / 6, 1 - half**2 / 2 + half**4 / 24
+    swell = state[MAP_SWELL] - state[MASK_SWELL] * along
+    # How far the rock sticks out past each of the blob's edges.
+    left = across * cos - along * sin + _reach(rocks, n, heading + half + np.pi / 2) - swell
+    right = -across * cos - along * sin + _reach(rocks, n, heading - half - np.pi / 2) - swell
+    edge = (0.55 * blobs.pixel * along) ** 2 + (0.4 * rocks.pixel) ** 2 + (0.085 * radius) ** 2
+    aside, wider = (left - right) / 2, (left + right) / 2
+    aside_variance, wider_variance = edge / 2 + (0.0012 * along) ** 2, edge * 0.6
+    if blobs.cut[i, 0] or blobs.cut[i, 1]:
+        wider, wider_variance = wider - 0.25 * radius, wider_variance + (0.28 * radius) ** 2
+        if blobs.cut[i, 0] and blobs.cut[i, 1]:
+            aside_variance += (0.25 * radius) ** 2
+        else:
+            aside, aside_variance = -right if blobs.cut[i, 0] else left, 2 * aside_variance
+    foot = max(along - 0.85 * _reach(rocks, n, heading + np.pi), 0.2 * abs(along) + 1e-3)
+    if np.isnan(ground[0]):  # the ground leaves the deck's plane for the level as it recedes
+        relief = blobs.lean[i] * foot / (foot + 5)
+    else:
+        lean = blobs.lean[i] if np.isnan(ground[1]) else ground[1] * ux + ground[2] * uy
+        relief = lean - (rocks.z[n] - ground[0]) / along
+    expected = (1 + state[HEIGHT]) / foot + relief + state[CURVE] * foot
+    return aside, wider, expected, aside_variance, wider_variance, along, foot
+
+
+@kernel
+def _variance(covariance: Array, row: Array, first: int, last: int) -> float:
+    total = 0.0
+    for a in range(first, last):
+        for b in range(first, last):
+            total += row[a] * covariance[a, b] * row[b]
+    return total
+
+
+@kernel
+def _absorb(
+    state: Array, covariance: Array, work: Array, first: int, last: int, error: float, variance: float, belief: float
+) -> None:
+    """A Kalman update of states `first` to `last`, by an error whose gradient is `work[0]`, true with `belief`."""
+    for a in range(first, last):
+        work[1, a] = 0.0
+        for b in range(first, last):
+            work[1, a] += covariance[a, b] * work[0, b]
+        variance += work[0, a] * work[1, a]
+    shrink = belief / variance * (1 - (1 - belief) * min(error * error / variance, 2.0))
+    for a in range(first, last):
+        state[a] -= belief * work[1, a] * error / variance
+        for b in range(first, last):
+            covariance[a, b] -= shrink * work[1, a] * work[1, b]
+
+
+@kernel
+def _unmappable(
+    blobs: Blobs, i: int, rocks: Catalogue, state: Array, drop: float, sigma: float, ux: float, uy: float
+) -> float:
+    """The chance that a blob is a real rock which the map could not show: too far, too small or off it."""
+    chance = 0.0
+    for shift in (-1.1, 0.0, 1.1):
+        distance = 1 / max(drop + shift * sigma, 1e-3)
+        x, y = state[X] + ux * distance, state[Y] + uy * distance
+        inside = distance < FARTHEST and 0 <= x < rocks.width and 0 <= y < rocks.height
+        large = distance * blobs.half_width[i] > rocks.smallest or blobs.cut[i, 0] or blobs.cut[i, 1]
+        if not (inside and large and rocks.known[int(y / rocks.cell), int(x / rocks.cell)]):
+            chance += 1 / 3
+    return chance
+
+
+@kernel
+def _match(
+    blobs: Blobs,
+    i: int,
+    rocks: Catalogue,
+    state: Array,
+    covariance: Array,
+    ground: Array,
+    matches: Array,
+    work: Array,
+    forced: int,
+) -> float:
+    """Weigh blob `i` against the rocks it could be (or only rock `forced`), and learn from the best."""
+    free = covariance[YAW, YAW] > 0
+    heading, half = state[YAW] + blobs.bearing[i], blobs.half_width[i]
+    ux, uy = math.cos(heading), math.sin(heading)
+    ahead, left = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i])
+    drop = blobs.drop[i] - state[AHEAD] * ahead - state[LEFT] * left
+    is_cut = blobs.cut[i, 0] or blobs.cut[i, 1]
+    own = _foot_sigma(blobs, i) ** 2
+    usual = 1 / max(drop, 1 / FARTHEST)
+    row = work[0]
+    row[AHEAD], row[LEFT], row[CURVE], row[HEIGHT] = ahead, left, usual, 1 / usual
+    drop_variance = own + _variance(covariance, row, AHEAD, MAP_SWELL)
+    along_variance = covariance[X, X] * ux * ux + 2 * covariance[X, Y] * ux * uy + covariance[Y, Y] * uy * uy
+    across_variance = covariance[X, X] + covariance[Y, Y] - along_variance
+    across_yaw = covariance[Y, YAW] * ux - covariance[X, YAW] * uy
+    flat = drop - state[CURVE] * usual - (blobs.lean[i] * usual / (usual + 5) if np.isnan(ground[0]) else 0.0)
+    doubt = 3 * math.sqrt(drop_variance) + (0.0 if np.isnan(ground[0]) else 0.15)
+
+    total, best, winner = 0.0, 0.0, forced
+    if forced < 0:
+        # Only the cells under a wedge along the blob's bearing can hold its rock.
+        slack = 3 * math.sqrt(along_variance)
+        near = max(1 / max(flat + doubt, 1 / FARTHEST) - slack, 0.1)
+        far = min((1 + 2.5 * half) / max(flat - doubt, 1 / FARTHEST) + slack, FARTHEST)
+        wide = 3 * math.sqrt(
+            max(across_variance + 2 * across_yaw * far + covariance[YAW, YAW] * far**2, across_variance)
+        )
+        wide += far * (half * (2.0 if is_cut else 0.5) + 3 * blobs.pixel) + 2 * rocks.pixel
+        x0, x1, y0, y1 = state[X] + ux * near, state[X] + ux * far, state[Y] + uy * near, state[Y] + uy * far
+        tiniest = 0.45 * near * half - 2 * rocks.pixel
+        rows, columns = rocks.known.shape
+        for j in range(
+            max(0, int((min(y0, y1) - wide) / rocks.cell)), min(rows, int((max(y0, y1) + wide) / rocks.cell + 1))
+        ):
+            for k in range(
+                max(0, int((min(x0, x1) - wide) / rocks.cell)), min(columns, int((max(x0, x1) + wide) / rocks.cell + 1))
+            ):
+                if (
+                    abs(((j + 0.5) * rocks.cell - state[Y]) * ux - ((k + 0.5) * rocks.cell - state[X]) * uy)
+                    > wide + 0.71 * rocks.cell
+                ):
+                    continue
+                for n in range(rocks.starts[j * columns + k], rocks.starts[j * columns + k + 1]):
+                    if rocks.radius[n] < tiniest:
+                        break
+                    dx, dy = rocks.xy[n, 0] - state[X], rocks.xy[n, 1] - state[Y]
+                    if abs(dy * ux - dx * uy) > wide or not near < dx * ux + dy * uy < far:
+                        continue
+                    aside, wider, expected, aside_variance, wider_variance, along, foot = _residuals(
+                        blobs, i, rocks, n, state, ground, ux, uy
+                    )
+                    aside_variance += across_variance + along * (2 * across_yaw + along * covariance[YAW, YAW])
+                    wider_variance += along_variance * half**2 + covariance[MAP_SWELL, MAP_SWELL]
+                    wider_variance += along * (
+                        along * covariance[MASK_SWELL, MASK_SWELL] - 2 * covariance[MAP_SWELL, MASK_SWELL]
+                    )
+                    fall_variance = drop_variance + along_variance / foot**4
+                    misfit = (
+                        aside**2 / aside_variance + wider**2 / wider_variance + (expected - drop) ** 2 / fall_variance
+                    )
+                    density = (
+                        _STUDENT / math.sqrt(aside_variance * wider_variance * fall_variance) / (1 + misfit / 5) ** 4
+                    )
+                    ratio = density * rocks.rarity[n] / foot**2
+                    if ratio > 0.01:
+                        for other in matches:  # a rock cannot be two blobs
+                            ratio *= other != n
+                    total += ratio
+                    if ratio > best:
+                        best, winner = ratio, n
+
+    clutter = _CLUTTER_IF_CUT if is_cut or blobs.footless[i] else _CLUTTER
+    excused = _unmappable(blobs, i, rocks, state, flat, math.sqrt(drop_variance), ux, uy)
+    ratio = clutter + (1 - clutter) * (excused + total)
+    belief = 1.0 if forced >= 0 else (1 - clutter) * best / ratio
+    if belief > 0.1:
+        aside, wider, expected, aside_variance, wider_variance, along, foot = _residuals(
+            blobs, i, rocks, winner, state, ground, ux, uy
+        )
+        before = work[2]
+        before[:] = state
+        for part in range(0 if free else 1, 3):
+            row[:] = 0
+            if part == 0:
+                row[X], row[Y], row[YAW] = uy, -ux, -along
+                first, last, error, variance = X, STATES, aside, aside_variance
+            elif part == 1:
+                row[X], row[Y], row[MAP_SWELL], row[MASK_SWELL] = ux * half, uy * half, -1.0, along
+                first, last, error, variance = MAP_SWELL, STATES, wider, wider_variance
+            else:
+                row[X], row[Y] = ux / foot**2, uy / foot**2
+                row[AHEAD], row[LEFT], row[CURVE], row[HEIGHT] = ahead, left, foot, 1 / foot
+                first, last, error, variance = AHEAD, MAP_SWELL, expected - drop, own
+            if free:
+                first, last = X, STATES
+                for a in range(STATES):
+                    error += row[a] * (state[a] - before[a])
+            # Student's t: the larger an error, the less it is trusted.
+            surprise = error * error / (variance + _variance(covariance, row, first, last))
+            _absorb(state, covariance, work, first, last, error, variance * max(1.0, (5 + surprise) / 7), belief)
+        if belief > 0.5:
+            matches[i] = winner
+    return 0.0 if forced >= 0 else math.log(ratio)
+
+
+@kernel
+def explain(
+    blobs: Blobs, rocks: Catalogue, state: Array, covariance: Array, ground: Array, matches: Array, give_up: float
+) -> float:
+    """Match every blob, starting with any that `matches` already names, and return the log-likelihood ratio.
+
+    `state`, `covariance` and `matches` are updated in place. `ground` is the height and gradient under the
+    camera by an elevation model, with NaN for what is not known that way. Once the running score falls
+    below `give_up`, the rest of the blobs are taken to fit as badly.
+    """
+    work = np.zeros((3, STATES))
+    given = matches.copy()
+    for i in range(len(matches)):
+        if given[i] >= 0:
+            _match(blobs, i, rocks, state, covariance, ground, matches, work, given[i])
+    score = 0.0
+    for i in range(len(matches)):
+        if given[i] < 0:
+            score += _match(blobs, i, rocks, state, covariance, ground, matches, work, given[i])
+            if score < give_up:
+                return score * len(matches) / (i + 1)
+    return score
+
+
+@kernel
+def log_likelihood(blobs: Blobs, rocks: Catalogue, poses: Array, grounds: Array) -> Array:
+    prior, scores = shared_errors(blobs, rocks), np.empty(len(poses))
+    for p in range(len(poses)):
+        state = np.zeros(STATES)
+        state[:3] = poses[p]
+        scores[p] = explain(blobs, rocks, state, prior.copy(), grounds[p], np.full(len(blobs.drop), -1), -9.0)
+    return scores
+
+
+@kernel
+def grow(
+    blobs: Blobs, rocks: Catalogue, poses: Array, covariances: Array, grounds: Array, pairs: Array, give_up: float
+) -> Array:
+    """Fit each guess in place and score it. Rows of `pairs` are blob, rock, blob, rock to start from, or -1."""
+    prior, scores = shared_errors(blobs, rocks), np.empty(len(poses))
+    for p in range(len(poses)):
+        state, covariance, matches = np.zeros(STATES), prior.copy(), np.full(len(blobs.drop), -1)
+        for a in range(3):
+            state[a] = poses[p, a]
+            for b in range(3):
+                covariance[a, b] = covariances[p, a, b]
+        if pairs[p, 0] >= 0:
+            matches[pairs[p, 0]], matches[pairs[p, 2]] = pairs[p, 1], pairs[p, 3]
+        scores[p] = explain(blobs, rocks, state, covariance, grounds[p], matches, give_up)
+        for a in range(3):
+            poses[p, a] = state[a]
+            for b in range(3):
+                covariances[p, a, b] = covariance[a, b]
+    return scores

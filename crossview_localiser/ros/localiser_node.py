@@ -1,0 +1,208 @@
+"""Rock masks, the map and the rover's other sensors in; its pose out."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo, Image, Imu
+from std_srvs.srv import Empty
+from tf2_msgs.msg import TFMessage
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.maps import SiteMap
+from crossview_localiser.geometry.resizing import resize, shrink
+from crossview_localiser.io.images import message_pixels
+from crossview_localiser.io.last_pose import LastPose, LastPoseFile
+from crossview_localiser.localiser import Estimate
+from crossview_localiser.ros import messages
+from crossview_localiser.ros.inputs import ImageInput, Input
+from crossview_localiser.ros.node import CrossviewNode
+from crossview_localiser.ros.outputs import Outputs
+from crossview_localiser.ros.site_input import SiteInput
+from crossview_localiser.sensors.rig import Rig
+from crossview_localiser.sensors.timeline import seconds
+from crossview_localiser.session import Hint, Session
+
+_WAIT = 0.2  # seconds that a mask waits for the odometry of its time
+_STALL = 5.0  # seconds without a view, at least, after which the pose is no longer believed
+
+
+class LocaliserNode(CrossviewNode):
+    def __init__(self) -> None:
+        super().__init__("localiser")
+        self._session = Session(self.parts, _numbers(self.inputs["initial_pose"]))
+        self._rig, self._rig_changed = Rig(self.settings, self.resolve_topic_name("image")), threading.Condition()
+        self._images: deque[Any] = deque(maxlen=12)
+        self._estimate: Estimate | None = None
+        self._last_view, self._period, self._milliseconds, self._saved = 0.0, 0.0, 0.0, 0.0
+        self._has_odometry, self._last_pose = False, LastPoseFile("")
+        self._site = SiteInput(self, self._use_map)
+        self.parts.warm_up()
+
+        rig = self._rig
+        self._masks = Input(self, Image, "rock_mask", lambda mask: self.offer(lambda: self._localise(mask)), 1)
+        self._camera = ImageInput(self, "image", self._feed(self._images.append), wanted=self.parts.needs_pictures)
+        Input(self, CameraInfo, "camera_info", self._feed(rig.add_camera_info), 5)
+        Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100)
+        Input(self, Imu, "imu", self._feed(rig.add_imu), 100)
+        Input(self, TFMessage, "/tf", self._feed(lambda tf: rig.add_transforms(tf, static=False)), 100)
+        Input(self, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
+        static = self._feed(lambda tf: rig.add_transforms(tf, static=True))
+        for durability in (
+            DurabilityPolicy.TRANSIENT_LOCAL,
+            DurabilityPolicy.VOLATILE,
+        ):  # converted bags lose the latch
+            self.create_subscription(TFMessage, "/tf_static", static, QoSProfile(depth=100, durability=durability))
+        self.create_service(Empty, "reinitialize_global_localization", self._serve(lambda: self._restart(None)))
+        self.create_service(Empty, "request_nomotion_update", self._serve(self._request_update))
+        self._outputs = Outputs(self)
+        self.every(0.25, self._watch)
+
+    def health(self) -> tuple[str, dict[str, object]]:
+        state, estimate = self._outputs.state, self._estimate
+        figures: dict[str, object] = {"state": state, "mask Hz": f"{self._masks.rate:.1f}"}
+        if estimate:
+            figures |= {
+                "localise ms": f"{self._milliseconds:.1f}",
+                "motion": estimate.motion,
+                "fit": f"{estimate.fit:.1f}",
+            }
+        if self._session.site is None:
+            return f"waiting for a map on {self._site}", figures
+        if not self._masks.rate:
+            return f"no masks on {self._masks}", figures
+        return "" if state == "tracking" else (
+            state == "waiting" and self.last_fault
+        ) or f"{state}: no view fits the map", figures
+
+    def _feed(self, add: Callable[[Any], None]) -> Callable[[Any], None]:
+        def callback(message: Any) -> None:
+            with self._rig_changed:
+                add(message)
+                self._rig_changed.notify()
+
+        return callback
+
+    def _serve(self, job: Callable[[], None]) -> Callable[[Any, Any], Any]:
+        def callback(_: Any, response: Any) -> Any:
+            self.queue(job)
+            return response
+
+        return callback
+
+    def _on_initial_pose(self, message: Any) -> None:
+        frame = message.header.frame_id.lstrip("/")
+        try:
+            if frame not in ("", self.settings.global_frame_id):
+                raise CrossviewError(f"it is in the frame {frame!r}, not {self.settings.global_frame_id!r}")
+            hint = messages.to_hint(message)
+        except CrossviewError as error:
+            self.get_logger().warning(f"ignored an initial pose: {error}")
+        else:
+            self.queue(lambda: self._restart(hint))
+
+    def _watch(self) -> None:
+        """Take camera images only while something needs them, and notice a camera that has stalled."""
+        visual = self.settings.motion == "visual" or (self.settings.motion == "auto" and not self._has_odometry)
+        self._camera.wanted = self.parts.needs_pictures or visual or self._outputs.wants_image
+        if self._outputs.state == "tracking" and self._now() - self._last_view > max(_STALL, 3 * self._period):
+            self._outputs.set_state("lost")
+            self.queue(self._interrupt)
+
+    # The rest runs on the worker.
+
+    def _use_map(self, site: SiteMap) -> None:
+        if self._session.site is None:
+            self._last_pose = LastPoseFile(f"{self.get_fully_qualified_name()} {site.frame}")
+            last, launch = self._last_pose.read(), str(self.inputs["launch_id"])
+            # After a respawn, the launch's initial pose is the stale one.
+            if last and (last.launch_id == launch != "" or not self._session.has_hint):
+                self.get_logger().info(f"taking the last pose, {last.pose}, as a hint")
+                self._session.restart(last.pose)
+        self._session.set_map(site)
+        self._outputs.set_state(self._session.state)
+
+    def _restart(self, hint: Hint) -> None:
+        self._session.restart(hint)
+        self._outputs.set_state(self._session.state)
+
+    def _request_update(self) -> None:
+        if self._session.localiser:
+            self._session.localiser.update_requested = True
+
+    def _interrupt(self) -> None:
+        if self._session.localiser:
+            self._session.localiser.interrupt()
+            self._request_update()
+
+    def _localise(self, message: Any) -> None:
+        header, rig = message.header, self._rig
+        if not seconds(header.stamp):
+            header.stamp = self.get_clock().now().to_msg()
+        stamp, frame = seconds(header.stamp), header.frame_id.lstrip("/")
+        try:
+            pixels = message_pixels(message)
+            if pixels.ndim != 2:
+                raise CrossviewError(f"a rock mask must be mono8, not {message.encoding}")
+            with self._rig_changed:
+                self._rig_changed.wait_for(lambda: not rig.is_behind(stamp, frame), _WAIT)
+                source = next((image for image in self._images if image.header.stamp == header.stamp), None)
+            started = time.perf_counter()
+            image = self._picture(source)
+            mask = (
+                shrink(pixels, self.settings.camera.working_size)
+                if image is None
+                else resize(pixels, *image.shape[1::-1])
+            ) > 127
+            with self._rig_changed:
+                view, odometry, base_in_odom = (
+                    rig.view(stamp, frame, mask, image),
+                    rig.odometry(stamp),
+                    rig.base_in_odom(stamp),
+                )
+        except CrossviewError as error:
+            self.skip(error)
+            return
+        self._has_odometry = odometry is not None
+        if estimate := self._session.step(view, odometry):
+            self._period = min(max(stamp - self._estimate.stamp, 0.0), 60.0) if self._estimate else 0.0
+            self._estimate, self._last_view, self._milliseconds = (
+                estimate,
+                self._now(),
+                1000 * (time.perf_counter() - started),
+            )
+            self._outputs.publish(header, view, estimate, base_in_odom, self._session)
+            if estimate.pose and abs(stamp - self._saved) > 0.9:
+                self._saved = stamp
+                self._last_pose.write(
+                    LastPose(pose=estimate.pose.mean.tolist(), launch_id=str(self.inputs["launch_id"]))
+                )
+
+    def _picture(self, source: Any) -> Array | None:
+        with suppress(CrossviewError):  # the segmentation node reports bad images
+            return None if source is None else self.parts.working_image(message_pixels(source))
+        return None
+
+    def _now(self) -> float:
+        return float(self.get_clock().now().nanoseconds * 1e-9)
+
+
+def _numbers(value: Any) -> list[float] | None:
+    """The `initial_pose` parameter: "X Y YAW" or a list of three numbers."""
+    try:
+        numbers = [
+            float(word) for word in (value.strip("[]").replace(",", " ").split() if isinstance(value, str) else value)
+        ]
+    except (TypeError, ValueError):
+        numbers = [math.nan]
+    if len(numbers) not in (0, 3) or not all(map(math.isfinite, numbers)):
+        raise CrossviewError(f'initial_pose should be "X Y YAW" in metres and radians, not {value!r}')
+    return numbers or None

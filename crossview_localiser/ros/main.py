@@ -1,0 +1,41 @@
+"""The nodes' entry points. They import nothing heavy until signals and import errors can be handled."""
+
+import importlib
+import os
+import signal
+import sys
+import threading
+from typing import NoReturn
+
+
+def run(module: str, name: str) -> NoReturn:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are tiny, and idle BLAS threads spin
+    try:
+        make = getattr(importlib.import_module(f"crossview_localiser.ros.{module}"), name)
+        from crossview_localiser.ros.node import spin
+    except ImportError as error:
+        print(
+            f"{sys.executable} cannot import {error.name or error}: source ROS, activate the virtual environment "
+            "and build with 'python -m colcon build', so that the nodes run in it",
+            file=sys.stderr,
+        )
+        sys.exit(2)
+    status = spin(make, stop)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # the worker may be deep in a network, which cannot be interrupted
+
+
+def segmentation() -> NoReturn:
+    run("segmentation_node", "SegmentationNode")
+
+
+def rock_map() -> NoReturn:
+    run("map_node", "MapNode")
+
+
+def localiser() -> NoReturn:
+    run("localiser_node", "LocaliserNode")

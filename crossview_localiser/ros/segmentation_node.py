@@ -1,0 +1,53 @@
+"""Camera images in, rock masks out."""
+
+import time
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import Image
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.resizing import resize
+from crossview_localiser.io import polarisation
+from crossview_localiser.io.images import message_pixels
+from crossview_localiser.ros import messages
+from crossview_localiser.ros.inputs import ImageInput
+from crossview_localiser.ros.node import CrossviewNode
+
+
+class SegmentationNode(CrossviewNode):
+    def __init__(self) -> None:
+        super().__init__("segmentation")
+        self._milliseconds = 0.0
+        self._masks = self.create_publisher(Image, "rock_mask", 2)
+        names = ("degree", "angle") if self.settings.camera.polarisation != "none" else ()
+        self._polarisation = [self.create_publisher(Image, f"polarisation/{name}", 1) for name in names]
+        self._camera = ImageInput(self, "image", lambda message: self.offer(lambda: self._segment(message)))
+        self.queue(self._warm_up)
+
+    def health(self) -> tuple[str, dict[str, object]]:
+        figures = {"received Hz": f"{self._camera.rate:.1f}", "segment ms": f"{self._milliseconds:.1f}"}
+        return "" if self._camera.rate else f"no images on {self._camera}", {
+            "segmenter": self.settings.segmenter,
+            **figures,
+        }
+
+    def _warm_up(self) -> None:
+        if self.parts.needs_rocks:
+            _ = self.parts.segmenter
+        self.get_logger().info(f"ready for images on {self._camera.topic}")
+
+    def _segment(self, message: Any) -> None:
+        started = time.perf_counter()
+        try:
+            pixels = message_pixels(message)
+            mask = self.parts.mask(self.parts.working_image(pixels))
+        except CrossviewError as error:
+            self.skip(error)
+            return
+        self._masks.publish(messages.from_image(message.header, resize(mask, pixels.shape[1], pixels.shape[0])))
+        self._milliseconds = 1000 * (time.perf_counter() - started)
+        if any(publisher.get_subscription_count() for publisher in self._polarisation):
+            planes = polarisation.degree_and_angle(np.atleast_3d(pixels)[..., 0])
+            for publisher, plane in zip(self._polarisation, planes, strict=True):
+                publisher.publish(messages.from_image(message.header, plane.astype(np.float32)))

@@ -1,0 +1,64 @@
+"""The localiser's map, put together from the map node's rocks and whatever else its measurements need."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from nav_msgs.msg import OccupancyGrid
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.maps import AerialMap, RockMap, SiteMap
+from crossview_localiser.io.maps import read_elevation, read_map
+from crossview_localiser.ros import messages
+from crossview_localiser.ros.inputs import AerialInput, Input
+from crossview_localiser.ros.node import CrossviewNode
+
+
+class SiteInput:
+    """Calls back, on the worker, with each whole map."""
+
+    def __init__(self, node: CrossviewNode, callback: Callable[[SiteMap], None]) -> None:
+        self._node, self._callback = node, callback
+        self._rocks: RockMap | None = None
+        self._aerial: AerialMap | None = None
+        self._file = read_map(path) if (path := node.path("map")) else None
+        self._sources: list[object] = []
+        if node.parts.needs_rocks:
+            self._sources.append(
+                Input(node, OccupancyGrid, "rock_map", lambda grid: node.queue(lambda: self._on_rocks(grid)), 1)
+            )
+        if node.parts.needs_pictures:
+            self._sources.append(AerialInput(node, self._on_aerial))
+            if file := self._file:
+                node.queue(lambda: self._on_aerial(file))
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self._sources))
+
+    def _on_rocks(self, grid: Any) -> None:
+        try:
+            rocks = messages.to_rock_map(grid)
+        except CrossviewError as error:
+            self._node.skip(error)
+            return
+        file = self._file
+        if file and rocks.frame.resolution > 1.5 * file.frame.resolution:
+            coarse = file.frame.coarsened(rocks.frame.resolution)
+            if (coarse.width, coarse.height) == (rocks.frame.width, rocks.frame.height):
+                # Too large for a message. The map node has left it, at full size, in the cache.
+                rocks = self._node.parts.rock_map(file, self._node.path("map_rocks"))
+        before, self._rocks = self._rocks, rocks
+        if not (before and before.frame == rocks.frame and np.array_equal(before.rock_bits, rocks.rock_bits)):
+            self._deliver()
+
+    def _on_aerial(self, aerial: AerialMap) -> None:
+        before, self._aerial = self._aerial, aerial
+        if not (before and before.frame == aerial.frame and before.digest() == aerial.digest()):
+            self._deliver()
+
+    def _deliver(self) -> None:
+        node, layers = self._node, [layer.frame for layer in (self._rocks, self._aerial) if layer]
+        if len(layers) == len(self._sources) and np.allclose(layers[0].pose, layers[-1].pose, rtol=0, atol=1e-3):
+            dem = node.path("dem")
+            elevation = read_elevation(dem, layers[0], node.path("map")) if dem else None
+            self._callback(SiteMap(layers[0], self._rocks, self._aerial, elevation))

@@ -1,0 +1,28 @@
+"""The default segmenter: a small network that runs in real time on a CPU."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.inference.model_folder import ModelFolder
+from crossview_localiser.inference.onnx_runtime import Shapes
+from crossview_localiser.inference.runtime import Runtime
+
+STRIDE = 32
+SHAPES = Shapes((1, 3, STRIDE, STRIDE), (1, 3, 384, 640), (1, 3, 1024, 1024))
+
+
+class CompactSegmenter:
+    def __init__(self, path: Path, runtime: Runtime) -> None:
+        folder = ModelFolder.open(path, "compact")
+        self._network = runtime.load(folder, "segmenter", SHAPES)
+        self.fingerprint = f"compact {folder.digest('segmenter')}"
+
+    def chances(self, image: Array) -> Array:
+        height, width = image.shape[:2]
+        padded = cv2.copyMakeBorder(image, 0, -height % STRIDE, 0, -width % STRIDE, cv2.BORDER_REPLICATE)
+        planes = np.stack(cv2.split(padded))[None] * np.float32(1 / 255)
+        logits = self._network(planes)[0, 0, :height, :width]
+        return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logits))

@@ -1,0 +1,86 @@
+"""Sources of odometry: a stream of poses that may restart, or the trajectory of an outside SLAM system."""
+
+import itertools
+import logging
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.geometry import se2, se3
+from crossview_localiser.geometry.camera import Mount
+from crossview_localiser.io.trajectories import Trajectory
+from crossview_localiser.sensors.timeline import Timeline
+
+_log = logging.getLogger(__name__)
+_epochs = itertools.count(1)  # shared, so that readings of two sources are never taken for one motion
+
+
+class OdometryStream:
+    def __init__(self) -> None:
+        self.timeline: Timeline[Odometry] = Timeline()
+
+    def add(self, stamp: float, pose: Array) -> None:
+        timeline = self.timeline
+        if not timeline.admit(stamp):
+            return
+        if timeline.samples and not self._jumps(stamp, pose):
+            timeline.append(stamp, Odometry(pose, timeline.samples[-1].epoch))
+            return
+        if timeline.samples:
+            _log.warning("the odometry jumped to %s, which is taken as a restart and not as motion", pose.round(2))
+        timeline.append(stamp, Odometry(pose, next(_epochs)))
+
+    def at(self, stamp: float) -> Odometry | None:
+        found = self.timeline.around(stamp, gap=1.1, reach=0.15)
+        if found is None:
+            return None
+        start, end, share = found
+        if start.epoch != end.epoch:
+            return start if share < 0.5 else end
+        return Odometry(se2.interpolate(start.pose, end.pose, share), start.epoch)
+
+    def _jumps(self, stamp: float, pose: Array) -> bool:
+        """Whether the step to `pose` is one that no rover makes, or lands at zero out of the blue."""
+        stamps, samples = self.timeline.stamps, self.timeline.samples
+        elapsed, step = stamp - stamps[-1], se2.difference(pose, samples[-1].pose)
+        distance, turn = np.hypot(step[0], step[1]), abs(step[2])
+        speed = spin = 0.0
+        if len(samples) > 1 and samples[-2].epoch == samples[-1].epoch:
+            rate = se2.difference(samples[-1].pose, samples[-2].pose) / (stamps[-1] - stamps[-2])
+            speed, spin = np.hypot(rate[0], rate[1]), abs(rate[2])
+        at_zero = (
+            np.hypot(pose[0], pose[1]) < 0.01 + 1.5 * speed * elapsed and abs(pose[2]) < 0.02 + 1.5 * spin * elapsed
+        )
+        if at_zero and len(samples) > 1 and (distance > 0.05 + 3 * speed * elapsed or turn > 0.2 + 3 * spin * elapsed):
+            return True
+        return bool(distance > 0.25 + (3 + 2 * speed) * elapsed or turn > 0.5 + 4 * elapsed)
+
+
+class SlamOdometry:
+    """A timed trajectory, in any frame and at any scale, of the camera's optical frame or of the base."""
+
+    def __init__(self, trajectory: Trajectory, mount: Mount) -> None:
+        if not trajectory.timed or len(trajectory.stamps) < 2:
+            raise CrossviewError("a trajectory needs timestamps and at least two poses to serve as odometry")
+        steps = np.linalg.inv(trajectory.poses[:-1]) @ trajectory.poses[1:]
+        # Of the two frames that it could be in, the right one keeps the rover on its wheels.
+        optical = se3.transform(mount.base_from_optical[:3, :3], np.zeros(3))
+        turned = optical @ steps @ optical.T
+        is_optical = _off_plane(turned) < _off_plane(steps)
+        self._lever = np.array([mount.x, mount.y, 0.0]) if is_optical else np.zeros(3)
+        poses = list(
+            itertools.accumulate(se3.to_planar(turned if is_optical else steps), se2.compose, initial=np.zeros(3))
+        )
+        self._path, self._epoch = Trajectory.from_planar(trajectory.stamps, np.array(poses)), next(_epochs)
+
+    def at(self, stamp: float) -> Odometry | None:
+        poses, covered = self._path.at(np.array([stamp]))
+        return Odometry(se3.to_planar(poses[0]), self._epoch, self._lever) if covered[0] else None
+
+
+def _off_plane(steps: Array) -> float:
+    """The share of the steps' travel that is vertical, plus the share of their turning that is not about z."""
+    travel, axes = np.abs(steps[:, :3, 3]), np.abs(steps[:, [2, 0, 1], [1, 2, 0]] - steps[:, [1, 2, 0], [2, 0, 1]])
+    return float(travel[:, 2].sum() / (travel.sum() + 1e-12) + axes[:, :2].sum() / (axes.sum() + 0.5))

@@ -1,0 +1,181 @@
+"""What is known of the rover's sensors, gathered from their messages and from the settings."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.geometry import se2, se3
+from crossview_localiser.geometry.camera import Camera, Mount, pixel_rays
+from crossview_localiser.geometry.resizing import resize
+from crossview_localiser.io.calibration import camera_from_info, read_calibration
+from crossview_localiser.io.images import read_mask
+from crossview_localiser.sensors.odometry import OdometryStream
+from crossview_localiser.sensors.timeline import Timeline, seconds
+from crossview_localiser.sensors.transforms import TransformTree, pose_values, to_planar
+from crossview_localiser.settings import Settings
+from crossview_localiser.view import View
+
+
+class Rig:
+    def __init__(self, settings: Settings, image_topic: str = "") -> None:
+        self._settings, self._base = settings, settings.base_frame_id
+        camera = settings.camera
+        self._rectified = "_rect" in image_topic if camera.rectified is None else camera.rectified
+        self._from_file = read_calibration(Path(camera.calibration), self._rectified) if camera.calibration else None
+        self._from_info: Camera | None = None
+        self._no_camera = "no CameraInfo has arrived"
+        self._body = read_mask(Path(camera.ignore_mask)) if camera.ignore_mask else None
+        self._visible = lru_cache(maxsize=2)(self._visible_pixels)
+        self._tree = TransformTree()
+        self._odometry = {"topic": OdometryStream(), "tf": OdometryStream()}
+        self._imu: Timeline[tuple[str, Array]] = Timeline()
+
+    @property
+    def is_calibrated(self) -> bool:
+        return bool(self._from_file or self._from_info)
+
+    def add_camera_info(self, message: Any) -> None:
+        try:
+            self._from_info = camera_from_info(message, self._rectified)
+        except CrossviewError as error:  # drivers send zeros until they have loaded their calibration
+            self._no_camera = f"CameraInfo says that {error}"
+
+    def add_transforms(self, message: Any, static: bool) -> None:
+        for stamped in message.transforms:
+            parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
+            values, stamp = (
+                pose_values(stamped.transform.translation, stamped.transform.rotation),
+                seconds(stamped.header.stamp),
+            )
+            if values is None or parent == self._settings.global_frame_id:
+                continue
+            if parent == self._settings.odom_frame_id and not static:
+                self._add_odometry("tf", child, stamp, values)
+            else:
+                self._tree.add(parent, child, None if static else stamp, values)
+
+    def add_odometry(self, message: Any) -> None:
+        values = pose_values(message.pose.pose.position, message.pose.pose.orientation)
+        if values is not None:
+            self._add_odometry("topic", message.child_frame_id.lstrip("/"), seconds(message.header.stamp), values)
+
+    def add_imu(self, message: Any) -> None:
+        turn, stamp = message.orientation, seconds(message.header.stamp)
+        x, y, z, w = turn.x, turn.y, turn.z, turn.w
+        up = np.array([2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z])
+        if message.orientation_covariance[0] >= 0 and up @ up > 0.25 and self._imu.admit(stamp):
+            self._imu.append(stamp, (message.header.frame_id.lstrip("/") or self._base, up))
+
+    def is_behind(self, stamp: float, frame: str) -> bool:
+        """Whether a short wait would bring messages that an image of this stamp needs."""
+        timelines = [self._imu, *(stream.timeline for stream in self._odometry.values())]
+        return any(line.is_behind(stamp) for line in timelines) or self._tree.is_behind(self._base, frame, stamp)
+
+    def odometry(self, stamp: float) -> Odometry | None:
+        return self._odometry["topic"].at(stamp) or self._odometry["tf"].at(stamp)
+
+    def base_in_odom(self, stamp: float) -> Array | None:
+        """What other nodes take odom to base to be: TF's account first, and the last word once it has stopped."""
+        for stream in (self._odometry["tf"], self._odometry["topic"]):
+            if stream.timeline.samples:
+                return (stream.at(stamp) or stream.timeline.samples[-1]).pose
+        return None
+
+    def view(self, stamp: float, frame: str, mask: Array, image: Array | None = None) -> View:
+        """Raises while the calibration or the mount is missing or implausible."""
+        camera = self.camera(mask.shape[1], mask.shape[0])
+        return View(stamp, mask, camera, self.mount(frame, stamp), self._attitude(stamp), image, self._visible(camera))
+
+    def camera(self, width: int, height: int) -> Camera:
+        if self._settings.camera.model == "equirectangular":
+            return Camera.panorama(width, height)
+        camera = self._from_file or self._from_info
+        if camera is None:
+            raise CrossviewError(f"{self._no_camera}: give a calibration file with --camera or camera.calibration")
+        _require_same_shape("the calibration", camera.width, camera.height, width, height)
+        return camera.resized(width, height)
+
+    def mount(self, frame: str, stamp: float) -> Mount:
+        """TF's mount, with any part that the settings give put in its place."""
+        given, frame = self._settings.camera, frame.lstrip("/")
+        angles = {"pitch": given.pitch_deg, "roll": given.roll_deg, "yaw": given.yaw_deg}
+        parts = {name: float(np.radians(value)) for name, value in angles.items() if value is not None}
+        parts |= {name: value for name in ("height", "x", "y") if (value := getattr(given, name)) is not None}
+        rigid = self._tree.lookup(self._base, frame, stamp) if frame not in ("", self._base) else None
+        if rigid is None:
+            if given.height is None:
+                raise CrossviewError(
+                    f"TF has no transform from {self._base!r} to the camera's frame {frame!r}: "
+                    "publish one, set base_frame_id, or set camera.height and camera.pitch_deg"
+                )
+            mount = Mount(**parts)
+        else:
+            mount = Mount.from_transform(rigid)
+            if given.pitch_deg is not None and _faces_wrongly(mount):  # the header names the camera's body frame
+                mount = Mount.from_transform(rigid @ se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3)))
+            if (above_ground := self._tree.lookup("base_footprint", frame, stamp)) is not None:
+                mount = replace(mount, height=float(above_ground[2, 3]))
+            mount = replace(mount, **parts)
+        _require_plausible(mount, self._base, frame if rigid is not None else "")
+        return mount
+
+    def _add_odometry(self, source: str, child: str, stamp: float, values: Array) -> None:
+        pose = to_planar(values)
+        if child != self._base:
+            offset = self._tree.lookup(child, self._base, stamp)
+            if offset is None and source == "tf" and child != "base_footprint":
+                return  # some other child of the odom frame
+            pose = pose if offset is None else se2.compose(pose, se3.to_planar(offset))
+        self._odometry[source].add(stamp, pose)
+
+    def _attitude(self, stamp: float) -> tuple[float, float] | None:
+        found = self._imu.around(stamp, gap=0.6, reach=0.15)
+        rigid = found and self._tree.lookup(self._base, found[0][0], stamp)
+        if found is None or rigid is None:
+            return None
+        (_, start), (_, end), share = found
+        x, y, z = rigid[:3, :3] @ (start + min(max(share, 0.0), 1.0) * (end - start))
+        if not z > 1.2 * np.hypot(x, y):  # no rover drives at 40°: the IMU is in another convention
+            return None
+        return float(np.arctan2(y, z)), float(np.arctan2(-x, np.hypot(y, z)))
+
+    def _visible_pixels(self, camera: Camera) -> Array | None:
+        visible = None
+        if self._body is not None:
+            _require_same_shape("camera.ignore_mask", *self._body.shape[::-1], camera.width, camera.height)
+            visible = ~resize(self._body, camera.width, camera.height)
+        if self._settings.camera.crop_deg < 360:
+            rays = pixel_rays(camera)
+            central = np.abs(np.arctan2(rays[..., 0], rays[..., 2])) <= np.radians(self._settings.camera.crop_deg) / 2
+            visible = central if visible is None else visible & central
+        return visible
+
+
+def _require_same_shape(what: str, width: int, height: int, image_width: int, image_height: int) -> None:
+    if abs(height * image_width / width - image_height) > 1.5:
+        raise CrossviewError(
+            f"{what} is for {width}x{height} px, and the images have another shape ({image_width}:{image_height})"
+        )
+
+
+def _faces_wrongly(mount: Mount) -> bool:
+    return bool(not -0.6 < mount.pitch < 1.5 or abs(np.cos(mount.roll)) < 0.7)
+
+
+def _require_plausible(mount: Mount, base: str, frame: str) -> None:
+    if _faces_wrongly(mount):
+        cause = (
+            f"{frame!r} is probably the camera's body frame, not its optical frame" if frame else "check the settings"
+        )
+        raise CrossviewError(f"the camera's mount is implausible ({mount}): {cause}")
+    if not 0.05 <= mount.height <= 20:
+        raise CrossviewError(
+            f"the camera's mount is implausible ({mount}): {base!r} is probably not at ground level, "
+            "or the height is not in metres; set camera.height"
+        )

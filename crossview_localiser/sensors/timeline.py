@@ -1,0 +1,73 @@
+"""Stamped samples that may arrive late, stop, or start again from an earlier time."""
+
+from bisect import bisect_left
+from typing import Any, Generic, Literal, TypeVar
+
+Sample = TypeVar("Sample")
+_HISTORY = 60.0  # seconds: longer than the slowest segmenter takes
+_REWIND = 0.5
+
+
+def seconds(stamp: Any) -> float:
+    return float(stamp.sec + stamp.nanosec * 1e-9)
+
+
+class Chronology:
+    """Tells one late message from a clock that has gone back, as when a bag loops: that takes two in a row."""
+
+    def __init__(self) -> None:
+        self.latest = -float("inf")
+        self._suspect: float | None = None
+
+    def judge(self, stamp: float) -> Literal["next", "late", "rewound"]:
+        suspect, self._suspect = self._suspect, None
+        if stamp > self.latest:
+            self.latest = stamp
+            return "next"
+        if stamp < self.latest - _REWIND:
+            if suspect is not None and stamp > suspect:
+                self.latest = stamp
+                return "rewound"
+            self._suspect = stamp
+        return "late"
+
+
+class Timeline(Generic[Sample]):
+    def __init__(self) -> None:
+        self.stamps: list[float] = []
+        self.samples: list[Sample] = []
+        self._chronology = Chronology()
+
+    def admit(self, stamp: float) -> bool:
+        """Whether a sample of this stamp may be appended."""
+        verdict = self._chronology.judge(stamp)
+        if verdict == "rewound":
+            self.stamps, self.samples = [], []
+        return verdict != "late"
+
+    def append(self, stamp: float, sample: Sample) -> None:
+        self.stamps.append(stamp)
+        self.samples.append(sample)
+        if self.stamps[0] < stamp - 1.2 * _HISTORY:
+            stale = max(0, bisect_left(self.stamps, stamp - _HISTORY) - 1)
+            del self.stamps[:stale], self.samples[:stale]
+
+    def is_behind(self, stamp: float) -> bool:
+        """Whether samples are flowing but have not yet reached `stamp`."""
+        return bool(self.stamps) and 0 < stamp - self.stamps[-1] < 1.5
+
+    def around(self, stamp: float, gap: float, reach: float) -> tuple[Sample, Sample, float] | None:
+        """Two samples and the share of the way between them at which `stamp` lies.
+
+        They may be `gap` seconds apart, and `stamp` may lie `reach` seconds beyond either end.
+        """
+        if not self.stamps or not self.stamps[0] - reach <= stamp <= self.stamps[-1] + reach:
+            return None
+        after = min(max(bisect_left(self.stamps, stamp), 1), len(self.stamps) - 1)
+        before = max(after - 1, 0)
+        start, end = self.stamps[before], self.stamps[after]
+        if 0 < end - start <= gap:
+            return self.samples[before], self.samples[after], min(max((stamp - start) / (end - start), -1.0), 3.0)
+        nearest = before if abs(stamp - start) <= abs(stamp - end) else after
+        close = abs(stamp - self.stamps[nearest]) <= reach
+        return (self.samples[nearest], self.samples[nearest], 0.0) if close else None

@@ -1,0 +1,63 @@
+"""A drive from its first frame to its last: what the localiser node and `crossview replay` both run."""
+
+import logging
+from collections.abc import Sequence
+
+from crossview_localiser.assembly import Parts
+from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.maps import SiteMap
+from crossview_localiser.localiser import Estimate, Localiser, State
+from crossview_localiser.sensors.timeline import Chronology
+from crossview_localiser.view import View
+
+_log = logging.getLogger(__name__)
+Hint = Gaussian | Sequence[float] | None
+
+
+class Session:
+    """Makes the localiser once both a map and the camera's height are known, and restarts it when time does."""
+
+    def __init__(self, parts: Parts, initial_pose: Hint = None, initial_yaw: float | None = None) -> None:
+        self._parts, self._initial = parts, (initial_pose, initial_yaw)
+        self._pending: tuple[Hint, float | None] | None = self._initial
+        self._chronology, self._height = Chronology(), 0.0
+        self.site: SiteMap | None = None
+        self.localiser: Localiser | None = None
+
+    @property
+    def state(self) -> State:
+        if self.localiser is None:
+            return "waiting"
+        return "searching" if self._pending else self.localiser.state
+
+    @property
+    def has_hint(self) -> bool:
+        return self._pending is not None and self._pending[0] is not None
+
+    def set_map(self, site: SiteMap) -> None:
+        if self.localiser:
+            self.localiser.change_map(site.frame, self._parts.measurements(site, self._height))
+        self.site = site
+
+    def restart(self, hint: Hint = None) -> None:
+        """From the next view on, start from `hint`, or search the whole map."""
+        self._pending = hint, None
+
+    def step(self, view: View, odometry: Odometry | None) -> Estimate | None:
+        """`None` for a view that is older than one before it."""
+        verdict = self._chronology.judge(view.stamp)
+        if verdict == "late":
+            return None
+        if self.site is None:
+            return Estimate(view.stamp, "waiting")
+        if verdict == "rewound":
+            _log.warning("time went back to %.3f: starting again", view.stamp)
+            self._pending = self._initial
+        if self.localiser is None:
+            _log.info("the camera's mount: %s", view.mount)
+            self.localiser, self._height = self._parts.localiser(self.site, view.mount.height), view.mount.height
+        if self._pending:
+            (hint, yaw), self._pending = self._pending, None
+            self.localiser.start(hint if hint is None or isinstance(hint, Gaussian) else self.localiser.hint(hint), yaw)
+        return self.localiser.step(view, odometry)

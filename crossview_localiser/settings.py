@@ -1,0 +1,164 @@
+"""The one typed schema behind ROS parameters, `--params FILE` and `--set NAME=VALUE`."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.io.files import read_yaml
+
+RuntimeName = Literal["auto", "tensorrt", "cuda", "torch", "cpu"]
+SegmenterName = Literal["compact", "llmdet_sam2", "sam2_grid", "dinov2"]
+MeasurementName = Literal["embedding", "landmarks", "birdseye"]
+Descriptor = Literal["correlation", "sift", "surf", "freak", "phow"]
+Channel = Literal["none", "intensity", "0", "45", "90", "135", "unpolarised"]
+MAX_PARTICLES = 100_000
+NODE_PARAMETERS = ("use_sim_time", "map", "map_rocks", "dem", "initial_pose", "launch_id")
+"""Parameters of the nodes that are inputs rather than settings; the command line has options for them."""
+
+
+class _Group(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class CameraSettings(_Group):
+    height: float | None = Field(None, gt=0)
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+    yaw_deg: float | None = None
+    x: float | None = None
+    y: float | None = None
+    calibration: str = ""
+    rectified: bool | None = None
+    model: Literal["calibrated", "equirectangular"] = "calibrated"
+    polarisation: Channel = "none"
+    ignore_mask: str = ""
+    working_size: int = Field(640, ge=64, le=1024)
+    crop_deg: float = Field(360, gt=10, le=360)
+
+    @field_validator("polarisation", mode="before")
+    @classmethod
+    def _angles_may_be_numbers(cls, value: object) -> str:
+        return str(value)
+
+
+class EmbeddingSettings(_Group):
+    model: str = ""
+    log10_base: float | None = Field(None, gt=0, le=100)
+
+
+class ModelSettings(_Group):
+    model: str = ""
+
+
+class Dinov2Settings(_Group):
+    backbone: str = "facebook/dinov2-small"
+    model: str = ""
+
+
+class Sam2Settings(_Group):
+    model: str = "facebook/sam2.1-hiera-tiny"
+
+
+class LlmdetSettings(_Group):
+    model: str = "iSEE-Laboratory/llmdet_tiny"
+
+
+class BirdseyeSettings(_Group):
+    descriptor: Descriptor = "correlation"
+
+
+class ConstantVelocitySettings(_Group):
+    """Equation 6 of Holden et al."""
+
+    step: float = Field(0.25, ge=0)
+    step_sigma: float = Field(0.1, gt=0)
+    turn_sigma_deg: float = Field(15, gt=0)
+
+
+class Settings(_Group):
+    format_version: Literal[1] = 1
+    segmenter: SegmenterName = "compact"
+    measurement: str = "embedding,landmarks"
+    motion: Literal["auto", "odometry", "visual", "constant_velocity"] = "auto"
+    filter: Literal["guided", "bootstrap"] = "guided"
+    runtime: RuntimeName = "auto"
+    threads: int = Field(2, ge=1, le=256)
+    min_particles: int = Field(200, ge=10, le=MAX_PARTICLES)
+    max_particles: int = Field(1000, ge=10, le=MAX_PARTICLES)
+    random_seed: int = Field(0, ge=0)
+    update_min_d: float | None = Field(None, ge=0)
+    update_min_a: float = Field(0.15, ge=0)
+    update_min_period: float = Field(0, ge=0)
+    initial_sigma: float | None = Field(None, gt=0)
+    initial_sigma_deg: float = Field(10, gt=0)
+    global_frame_id: str = Field("map", min_length=1)
+    odom_frame_id: str = Field("odom", min_length=1)
+    base_frame_id: str = Field("base_link", min_length=1)
+    tf_broadcast: bool = True
+    transform_tolerance: float = Field(1.0, ge=0)
+    camera: CameraSettings = CameraSettings()
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    birdseye: BirdseyeSettings = BirdseyeSettings()
+    constant_velocity: ConstantVelocitySettings = ConstantVelocitySettings()
+    compact: ModelSettings = ModelSettings()
+    dinov2: Dinov2Settings = Dinov2Settings()
+    sam2: Sam2Settings = Sam2Settings()
+    llmdet: LlmdetSettings = LlmdetSettings()
+
+    @field_validator("measurement", mode="before")
+    @classmethod
+    def _known_measurements(cls, value: object) -> str:
+        names = [str(name).strip() for name in (value if isinstance(value, list) else str(value).split(","))]
+        if not names or not set(names) <= set(get_args(MeasurementName)):
+            raise ValueError(f"choose from {', '.join(get_args(MeasurementName))}, separated by commas")
+        return ",".join(dict.fromkeys(names))
+
+    @property
+    def measurements(self) -> list[str]:
+        return self.measurement.split(",")
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting by its dotted name; `None` where it is derived."""
+        return dict(_flatten(self.model_dump()))
+
+    def changed(self, values: Mapping[str, Any]) -> "Settings":
+        """These settings with some values, by dotted name, replaced."""
+        known = self.flat()
+        nested = self.model_dump()
+        for name, value in values.items():
+            if name not in known:
+                guess = difflib.get_close_matches(name, known, 1)
+                raise CrossviewError(f"unknown setting {name!r}" + (f": did you mean {guess[0]!r}?" if guess else ""))
+            group, _, last = name.rpartition(".")
+            (nested[group] if group else nested)[last] = value
+        try:
+            return Settings.model_validate(nested)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"]))
+            raise CrossviewError(f"the setting {name} cannot be {problem['input']!r}: {problem['msg']}") from error
+
+    def to_yaml(self) -> str:
+        """A ROS parameter file that reproduces these settings."""
+        values = {name: value for name, value in self.flat().items() if value is not None}
+        return yaml.safe_dump({"/**": {"ros__parameters": values}}, sort_keys=False, allow_unicode=True)
+
+
+def read_parameters(path: Path) -> dict[str, Any]:
+    """Dotted names and values from a ROS parameter file, whichever nodes it names, or from plain YAML."""
+    values = _flatten(read_yaml(path, "parameter file"))
+    named = {name.rpartition("ros__parameters.")[2]: value for name, value in values}
+    return {name: value for name, value in named.items() if name not in NODE_PARAMETERS}
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value

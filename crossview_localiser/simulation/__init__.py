@@ -1,0 +1,1 @@
+"""Procedural planetary sites, their views and drives across them."""

@@ -1,0 +1,1 @@
+"""Training sets, the training loop and export to ONNX. Needs the `train` extra."""

@@ -1,0 +1,50 @@
+"""What the rover saw at one instant."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.geometry import se3
+from crossview_localiser.geometry.camera import Camera, Mount
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The mask, the image and `visible` all have the camera's size.
+
+    Measurements work in the *heading frame*: its origin is on the ground below the camera, x is
+    where the camera faces and z is the rover's up.
+    """
+
+    stamp: float
+    mask: Array  # bool, true on rock
+    camera: Camera
+    mount: Mount
+    attitude: tuple[float, float] | None = None  # the base's roll and pitch against gravity
+    image: Array | None = None  # uint8 RGB
+    visible: Array | None = None  # bool, false on the rover's own body
+
+    @cached_property
+    def heading_from_optical(self) -> Array:
+        return se3.rotation(self.mount.roll, self.mount.pitch, 0.0) @ se3.BODY_FROM_OPTICAL
+
+    @cached_property
+    def level_from_heading(self) -> Array:
+        """The turn that makes z point against gravity; none where the attitude is unknown."""
+        if self.attitude is None:
+            return np.eye(3)
+        facing = se3.rotation(0.0, 0.0, self.mount.yaw)
+        return np.asarray(facing.T @ se3.rotation(*self.attitude, 0.0) @ facing)
+
+    @cached_property
+    def viewpoint(self) -> Array:
+        """The camera's planar pose in the base frame, allowing for the mast's lean."""
+        lean = np.eye(3) if self.attitude is None else se3.rotation(*self.attitude, 0.0)
+        x, y, _ = lean @ np.array([self.mount.x, self.mount.y, self.mount.height])
+        return np.array([x, y, self.mount.yaw])
+
+    def pixels(self, directions: Array) -> Array:
+        """Where directions (..., 3) of the heading frame fall in the image."""
+        return self.camera.project(directions @ self.heading_from_optical)

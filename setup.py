@@ -1,0 +1,60 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "crossview_localiser"
+TORCH = ["torch>=2.4", "torchvision", "timm>=1.0", "safetensors"]
+FOUNDATION = [*TORCH, "transformers>=4.56"]
+TRAIN = [*FOUNDATION, "onnx", "tensorboard"]
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Localises a planetary rover in an aerial map from one camera",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    # crossview_localiser/models is a link to models/, so that every kind of install finds the weights.
+    package_data={NAME: ["py.typed", "evaluation/report.html", "models/*/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/config", glob("config/*.*")),
+    ],
+    install_requires=[
+        "charset-normalizer",
+        "jinja2",
+        "matplotlib>=3.5",
+        "mcap>=1.2",
+        "numba>=0.57",
+        "numpy>=1.21",
+        # On Arm it would replace a Jetson's own GPU build, which has another name; see the `cpu` extra.
+        'onnxruntime>=1.16; platform_machine != "aarch64"',
+        "opencv-contrib-python-headless>=4.8",
+        "pillow>=10.1",
+        "pydantic>=2.7",
+        "pyyaml",
+        "rasterio>=1.3",
+        "rosbags>=0.11",
+        "rosbags-image>=0.10.3",
+        "scipy>=1.8",
+        "tqdm",
+    ],
+    extras_require={
+        "cpu": ["onnxruntime>=1.16"],
+        "torch": TORCH,
+        "foundation": FOUNDATION,
+        "train": TRAIN,
+        "test": ["pytest", "hypothesis"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"crossview = {NAME}.cli.main:main",
+            f"segmentation_node = {NAME}.ros.main:segmentation",
+            f"map_node = {NAME}.ros.main:rock_map",
+            f"localiser_node = {NAME}.ros.main:localiser",
+        ]
+    },
+    zip_safe=False,
+)

@@ -1,0 +1,97 @@
+import shutil
+
+import numpy as np
+import pytest
+from rosbags.convert.converter import convert
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.io.bag_writer import write_bag
+from crossview_localiser.io.bags import Bag
+from crossview_localiser.sensors.recording import Recording, Topics
+from crossview_localiser.settings import Settings
+
+
+def record(path, seconds=range(1, 7), storage="mcap", cameras=("/camera",), side=16):
+    rng = np.random.default_rng(0)
+    with write_bag(path, storage) as bag:
+        bag.mount(seconds[0], Mount(0.5, 0.3))
+        for second in seconds:
+            bag.odometry(second, np.array([0.1 * second, 0, 0]))
+            bag.camera_info(second, Camera.ideal(side, side, 1.5))
+            for camera in cameras:
+                bag.image(second, rng.integers(0, 255, (side, side, 3), np.uint8), "raw", camera)
+    return path
+
+
+def stamps(path, topics=None):
+    """Of the frames that have a picture, a calibration, a mount and odometry."""
+    with Bag(path) as bag:
+        recording, found = Recording(bag, Settings(), topics), []
+        for frame in recording.frames():
+            view = recording.rig.view(frame.stamp, frame.frame_id, frame.pixels()[..., 0] > 0)
+            assert view.mount.height == 0.5
+            assert recording.rig.odometry(frame.stamp).pose[0] == pytest.approx(0.1 * frame.stamp)
+            found.append(frame.stamp)
+        return found
+
+
+@pytest.mark.parametrize(("storage", "suffix"), [("mcap", "*.mcap"), ("sqlite3", "*.db3")])
+def test_a_folder_its_bare_file_and_a_folder_without_metadata(storage, suffix, tmp_path):
+    bag = record(tmp_path / "mon sac é", storage=storage)
+    assert stamps(bag) == stamps(next(bag.glob(suffix))) == stamps(bag / "metadata.yaml") == [1, 2, 3, 4, 5, 6]
+    (bag / "metadata.yaml").unlink()
+    assert stamps(bag) == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("name", "compression", "mode"),
+    [("ros1.bag", None, "file"), ("ros1.bag", "lz4", "file"), ("ros2", "zstd", "file"), ("ros2", "zstd", "message")],
+)
+def test_ros1_and_compressed_bags(name, compression, mode, tmp_path):
+    convert([record(tmp_path / "source")], tmp_path / name, "sqlite3", 8, compression, mode, None, None, (), (), (), ())
+    assert stamps(tmp_path / name) == [1, 2, 3, 4, 5, 6]
+
+
+def test_the_parts_of_a_split_bag(tmp_path):
+    (tmp_path / "split").mkdir()
+    for part, seconds in ((9, range(1, 4)), (10, range(4, 7))):
+        shutil.copy(
+            next(record(tmp_path / f"part{part}", seconds).glob("*.mcap")), tmp_path / "split" / f"bag_{part}.mcap"
+        )
+    assert stamps(tmp_path / "split") == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_bag_cut_short_gives_what_was_written_and_is_left_untouched(tmp_path):
+    file = next(record(tmp_path / "bag", range(1, 11), side=300).glob("*.mcap"))
+    file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 67 // 100])
+    assert stamps(tmp_path / "bag") == [1, 2, 3, 4, 5, 6]
+    assert file.read_bytes() == cut
+
+
+def test_several_cameras_are_listed_until_one_is_chosen(tmp_path):
+    bag = record(tmp_path / "bag", cameras=("/camera", "/rear"))
+    with pytest.raises(CrossviewError, match="/camera/image_raw, /rear/image_raw: choose one with --image-topic"):
+        stamps(bag)
+    assert len(stamps(bag, Topics(image="camera/image_raw"))) == 6
+    with pytest.raises(CrossviewError, match="has no /left"):
+        stamps(bag, Topics(image="/left"))
+
+
+def test_what_is_not_a_bag_or_has_no_camera(tmp_path):
+    (tmp_path / "noise.mcap").write_bytes(b"this is something else")
+    for path, cause in (
+        ("absent", "does not exist"),
+        ("noise.mcap", "not an MCAP"),
+        (record(tmp_path / "blind", cameras=()), "no camera"),
+    ):
+        with pytest.raises(CrossviewError, match=cause):
+            stamps(tmp_path / path)
+
+
+def test_a_bag_appears_whole_or_not_at_all(tmp_path):
+    with pytest.raises(KeyboardInterrupt), write_bag(tmp_path / "bag"):
+        raise KeyboardInterrupt
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(CrossviewError, match="exists already"):
+        record(record(tmp_path / "bag"))

@@ -1,0 +1,41 @@
+"""What several test files share."""
+
+import csv
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from crossview_localiser.assembly import Parts
+from crossview_localiser.settings import Settings
+from crossview_localiser.simulation.damaged import DamagedMasks
+from crossview_localiser.simulation.scenario import Scenario
+from crossview_localiser.simulation.site import SitePlan
+
+ROOT = Path(__file__).parent.parent.parent
+YARD = SitePlan("mars", 0.6, (22, 16), 0.7, (0.07, 0.5), 1.7, 0.025, walled=False)
+FRAMES = 16
+
+
+@cache
+def yard(seed=4, seconds=FRAMES):
+    return Scenario.random("mars", seed, seconds, YARD)
+
+
+@cache
+def sketched(seed=4, seconds=30):
+    return DamagedMasks(yard(seed, seconds))
+
+
+def parts(**changes):
+    """Double underscores in a name stand for dots."""
+    return Parts(Settings().changed({name.replace("__", "."): value for name, value in changes.items()}))
+
+
+def distance(pose, truth):
+    return float(np.hypot(*(np.asarray(pose)[:2] - truth[:2])))
+
+
+def frames(folder):
+    with (folder / "frames.csv").open() as stream:
+        return list(csv.DictReader(stream))
