@@ -25,6 +25,7 @@ setup(
     install_requires=[
         "charset-normalizer",
         "jinja2",
+        "lz4",
         "matplotlib>=3.5",
         "mcap>=1.2",
         "numba>=0.57",
@@ -40,6 +41,7 @@ setup(
         "rosbags-image>=0.10.3",
         "scipy>=1.8",
         "tqdm",
+        "zstandard",
     ],
     extras_require={
         "cpu": ["onnxruntime>=1.16"],

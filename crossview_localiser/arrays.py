@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# Every fast-maths licence but that of assuming away infinities and NaNs.
+_MATHS = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}, "error_model": "numpy"}
 
 
 def kernel(function: _Function) -> _Function:
@@ -15,6 +18,9 @@ def kernel(function: _Function) -> _Function:
 
     Numba notices a change only in a kernel's own file, so kernels call no kernel of another file.
     """
-    fast = {"contract", "reassoc", "arcp", "nsz", "afn"}  # everything but assuming away inf and NaN
-    jit = numba.njit(cache=True, nogil=True, fastmath=fast, error_model="numpy")
-    return cast(_Function, jit(function))
+    return cast(_Function, numba.njit(cache=True, nogil=True, **_MATHS)(function))
+
+
+def inner(function: _Function) -> _Function:
+    """A function that only kernels call, and that allocates nothing: it is spared counting references."""
+    return cast(_Function, register_jitable(_nrt=False, **_MATHS)(function))

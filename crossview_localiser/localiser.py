@@ -106,7 +106,7 @@ class Localiser:
         settings, self._measurements = self._settings, measurements
         self.precision = measurements[0].precision
         self._floor = Gaussian.around(np.zeros(3), *measurements[0].floor).covariance
-        self.sweep = Sweep(frame, min(measurement.search_side for measurement in measurements))
+        self.sweep = Sweep(frame, min(measurement.search_side for measurement in measurements), 2 * self._height)
         counts = min(settings.min_particles, settings.max_particles), settings.max_particles
         self.hypotheses = Hypotheses(self.sweep, counts, settings.filter == "guided", self._rng)
 

@@ -27,10 +27,6 @@ class View:
     visible: Array | None = None  # bool, false on the rover's own body
 
     @cached_property
-    def heading_from_optical(self) -> Array:
-        return se3.rotation(self.mount.roll, self.mount.pitch, 0.0) @ se3.BODY_FROM_OPTICAL
-
-    @cached_property
     def level_from_heading(self) -> Array:
         """The turn that makes z point against gravity; none where the attitude is unknown."""
         if self.attitude is None:
@@ -47,4 +43,4 @@ class View:
 
     def pixels(self, directions: Array) -> Array:
         """Where directions (..., 3) of the heading frame fall in the image."""
-        return self.camera.project(directions @ self.heading_from_optical)
+        return self.camera.project(directions @ self.mount.heading_from_optical)

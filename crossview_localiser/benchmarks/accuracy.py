@@ -20,6 +20,7 @@ from crossview_localiser.simulation.site import KINDS
 from crossview_localiser.view import View
 
 WRONG = 0.55  # camera heights: a published pose further off than this is a wrong fix
+_ELSEWHERE = 8  # frames of each drive that are also tried on another site's map
 _ELLIPSE = 5.991  # the 95% point of chi-squared with two degrees of freedom
 
 
@@ -49,7 +50,7 @@ def run(parts: Parts, drives: int, frames: int, seed: int, images: bool) -> dict
         elsewhere = 0
         if other := previous.get(kind):
             localiser = parts.localiser(other, scenario.mount.height)
-            elsewhere = sum(localiser.step(*step).pose is not None for step in steps[: 6 if kind == "mars" else None])
+            elsewhere = sum(localiser.step(*step).pose is not None for step in steps[:_ELSEWHERE])
         previous[kind] = site
         outcomes.append(outcome(kind, scenario, estimates, elsewhere))
     groups = {kind: [each for each in outcomes if each.kind == kind] for kind in KINDS} | {"all": outcomes}

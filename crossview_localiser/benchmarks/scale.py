@@ -52,7 +52,8 @@ def run(parts: Parts, side: int, frames: int = 40) -> dict[str, Any]:
     for localiser in pair:
         localiser.start(localiser.hint(scenario.drive.planar[0].tolist()))
     for step in steps:  # in turns, so that both meet the same machine
-        tracked += all([watch(localiser.step, *step).pose for watch, localiser in zip(watches, pair, strict=True)])
+        watches[0](pair[0].step, *step)
+        tracked += watches[1](pair[1].step, *step).pose is not None
     return results | {
         "tracking_60_m": watches[0].summary(),
         f"tracking_{side}_px": watches[1].summary() | {"indexing_s": building.median, "tracked": tracked},

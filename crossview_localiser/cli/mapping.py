@@ -96,6 +96,5 @@ def rectify(args: argparse.Namespace) -> None:
     write_map(args.out, image, frame)
     print(f"wrote {args.out}: {frame.width}x{frame.height} px")
     exact = "; four markers always fit exactly, so a fifth is the only check" if len(markers) == 4 else ""
-    print(
-        f"residual: {1000 * (ground.residuals**2).mean() ** 0.5:.1f} mm RMS, {1000 * ground.residuals.max():.1f} mm at worst{exact}"
-    )
+    millimetres = 1000 * ground.residuals
+    print(f"residual: {(millimetres**2).mean() ** 0.5:.1f} mm RMS, {millimetres.max():.1f} mm at worst{exact}")

@@ -15,7 +15,10 @@ from crossview_localiser.replay import Result
 from crossview_localiser.session import Session
 from crossview_localiser.view import View
 
-COLUMNS = [
+COLUMNS = (
+    "stamp", "state", "x", "y", "yaw", "var_x", "cov_xy", "var_y", "var_yaw", "segment_ms", "localise_ms",
+    "fit", "motion", "tilt_roll", "tilt_pitch", "guess_x", "guess_y", "guess_yaw", "skipped",
+)  # fmt: skip
     "stamp",
     "state",
     "x",

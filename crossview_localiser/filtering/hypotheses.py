@@ -22,6 +22,10 @@ _ABANDONED = -9.0
 _MISFIT = -3.0  # a view that fits this badly is not allowed to move the particles
 _WORST_VIEW = -8.0  # and no one view, which may be glare or a bad mask, costs more than this
 
+# Rocks that the map could not show cost a pose nothing, so a search is drawn to places with such excuses,
+# like the map's edge. Until a place is believed, each rock that it does not explain counts against it.
+_UNEXPLAINED = -0.3
+
 _SEEN_AGAIN = 0.3  # a coincidence lasts while the same rocks are in view, so they count for less
 _RIVALS = 8
 _REMEMBERED = 400
@@ -38,6 +42,8 @@ class Hypothesis:
     def credit(self, fit: float, review: Review) -> float:
         """Note a view's fit, and return what it adds to the odds."""
         self.fit, self.tilt = fit + review.penalty, review.tilt
+        if self.log_odds < CONFIRMED:
+            self.fit += _UNEXPLAINED * review.unexplained
         new = len(review.support - self.support.keys()) / len(review.support) if review.support else 0.0
         self.support = dict.fromkeys([*self.support, *review.support][-_REMEMBERED:])
         return max(self.fit, _WORST_VIEW) if self.fit < 0 else self.fit * (_SEEN_AGAIN + (1 - _SEEN_AGAIN) * new)
@@ -74,7 +80,7 @@ class Hypotheses:
             else:
                 posterior, fit = evidence.weigh(predicted.poses, predicted.log_weights)
             hypothesis.log_odds += hypothesis.credit(fit, evidence.review(posterior.gaussian.mean))
-            if hypothesis.fit > _MISFIT or not self._guided:
+            if fit > _MISFIT or not self._guided:
                 hypothesis.particles = posterior
 
     def search(self, evidence: weighing.Evidence) -> None:
@@ -85,7 +91,7 @@ class Hypotheses:
     def find(self, evidence: weighing.Evidence) -> list[Hypothesis]:
         region = self._sweep.next(self._yaw and (self._yaw[0] + evidence.viewpoint[2], self._yaw[1]))
         found = []
-        for peak in evidence.to_base([peak for seen in evidence.observations for peak in seen.search(region)]):
+        for peak in filter(self._sweep.covers, evidence.search(region)):
             particles, fit = weighing.birth(
                 peak, self._sweep.log_volume(self._yaw), evidence, self._counts[0] // 2, self._rng
             )

@@ -9,7 +9,7 @@ from crossview_localiser.filtering.particles import Particles, log_sum
 from crossview_localiser.filtering.steps import SLIP_SHARE, SLIP_WIDENING
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.measurement.measurement import Observation, Review
+from crossview_localiser.measurement.measurement import Observation, Region, Review
 
 _HOPELESS = 14.0  # a particle this far behind the best is not worth the next measurement's time
 _OVERSHOOT = 1.35  # proposals are drawn wider than the peaks they stand for
@@ -32,15 +32,23 @@ class Evidence:
 
     def peaks(self, prior: Gaussian) -> list[Gaussian]:
         camera = prior.moved(self.viewpoint)
-        return self.to_base([peak for observation in self.observations for peak in observation.propose(camera)])
+        return self._to_base([peak for observation in self.observations for peak in observation.propose(camera)])
 
-    def to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
+    def search(self, region: Region) -> list[Gaussian]:
+        """What later, blunter measurements suggest is sharpened by the first."""
+        sharpest, *others = self.observations
+        suggested = [peak for observation in others for peak in observation.search(region)]
+        sharpened = [next(iter(sharpest.propose(peak)), peak) for peak in suggested]
+        return self._to_base(sharpest.search(region) + sharpened)
+
+    def _to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
         return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras]
 
     def review(self, pose: Array) -> Review:
         reviews = [observation.review(se2.compose(pose, self.viewpoint)) for observation in self.observations]
         tilt = next((review.tilt for review in reviews if review.tilt), None)
-        return Review(sum(r.penalty for r in reviews), frozenset().union(*(r.support for r in reviews)), tilt)
+        support = frozenset[int]().union(*(review.support for review in reviews))
+        return Review(sum(r.penalty for r in reviews), support, sum(r.unexplained for r in reviews), tilt)
 
 
 def update(

@@ -133,10 +133,15 @@ def pixel_rays(camera: Camera) -> Array:
     return camera.rays(uv).astype(np.float32)
 
 
+@lru_cache(maxsize=4)
+def pixels_with_rays(camera: Camera) -> Array:
+    return np.asarray(np.isfinite(pixel_rays(camera)[..., 2]))
+
+
 def look_up(image: Array, uv: Array, outside: float = 0.0) -> Array:
     """Sample `image` bilinearly at pixels (rows, columns, 2) that may be NaN."""
-    table = np.nan_to_num(uv, nan=-9.0).clip(-9, 30_000).astype(np.float32)
-    return cv2.remap(image, table[..., 0], table[..., 1], cv2.INTER_LINEAR, borderValue=(outside,))
+    table = np.fmin(np.fmax(uv.astype(np.float32), -9), 30_000)
+    return cv2.remap(image, table, None, cv2.INTER_LINEAR, borderValue=(outside,))  # type: ignore[call-overload, no-any-return]
 
 
 @dataclass(frozen=True)
@@ -160,6 +165,11 @@ class Mount:
     def base_from_optical(self) -> Array:
         turn = se3.rotation(self.roll, self.pitch, self.yaw) @ se3.BODY_FROM_OPTICAL
         return se3.transform(turn, np.array([self.x, self.y, self.height]))
+
+    @property
+    def heading_from_optical(self) -> Array:
+        """The camera's turn without its yaw."""
+        return np.asarray(se3.rotation(self.roll, self.pitch, 0.0) @ se3.BODY_FROM_OPTICAL)
 
     @property
     def planar(self) -> Array:

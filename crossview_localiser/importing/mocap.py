@@ -42,7 +42,9 @@ def clock_offset(footage: Iterable[tuple[float, Array]], base: Trajectory) -> fl
     for stamp, image in footage:
         grey = cv2.cvtColor(shrink(image, 320), cv2.COLOR_RGB2GRAY)
         if previous is not None:
-            flow = cv2.calcOpticalFlowFarneback(previous, grey, np.zeros(0, np.float32), 0.5, 4, 21, 2, 5, 1.1, 0)
+            flow = cv2.calcOpticalFlowFarneback(
+                previous, grey, np.zeros((*grey.shape, 2), np.float32), 0.5, 4, 21, 2, 5, 1.1, 0
+            )
             middle = np.s_[:, grey.shape[1] // 3 : -grey.shape[1] // 3]
             detail = np.abs(cv2.Sobel(previous, cv2.CV_32F, 1, 0))[middle] + 1e-6
             pans.append(np.average(flow[..., 0][middle], weights=detail))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.files import read_bytes, write_atomically
@@ -21,6 +21,12 @@ class ModelCard(BaseModel, frozen=True):
     input: Literal["mask", "rgb"] = "rgb"
     patch: dict[str, float] = {}  # an encoder's `PatchGeometry`
     command: str = ""  # what trained it
+
+    @model_validator(mode="after")
+    def _encoders_have_a_patch(self) -> "ModelCard":
+        if self.architecture in ("small", "transgeo") and self.patch.keys() != {"pixels", "side", "top", "bottom"}:
+            raise ValueError("an encoder's patch needs pixels, side, top and bottom")
+        return self
 
 
 @dataclass(frozen=True)

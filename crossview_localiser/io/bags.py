@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mcap import records
-from mcap.stream_reader import StreamReader
-from mcap.writer import CompressionType, Writer
 from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.typesys import Stores, get_typestore
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.files import natural_order
+from crossview_localiser.io.torn_mcap import is_torn, mend
 
 _log = logging.getLogger(__name__)
-_MCAP_MAGIC = b"\x89MCAP0\r\n"
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ class Bag:
             if path.is_file()
             else natural_order(p for p in path.iterdir() if p.suffix in (".mcap", ".db3", ".bag"))
         )
-        whole = [self._mended(part) if part.suffix == ".mcap" and not _ends_well(part) else part for part in parts]
+        whole = [self._mended(part) if part.suffix == ".mcap" and is_torn(part) else part for part in parts]
         metadata = path / "metadata.yaml"
         if whole == parts and metadata.is_file() and metadata.stat().st_size:
             return [path]
@@ -98,37 +95,6 @@ class Bag:
         return whole
 
     def _mended(self, part: Path) -> Path:
-        """A temporary copy of every whole record of an MCAP file that a power loss left without its index."""
         copy = Path(self._stack.enter_context(tempfile.TemporaryDirectory())) / part.name
-        schemas, channels, count = {}, {}, 0
-        with part.open("rb") as source, copy.open("wb") as target:
-            if source.read(len(_MCAP_MAGIC)) not in (_MCAP_MAGIC, b""):
-                raise ValueError(f"{part.name} is not an MCAP file")
-            source.seek(0)
-            writer = Writer(target, compression=CompressionType.NONE)
-            writer.start(profile="ros2")
-            for record in _whole_records(source):
-                if isinstance(record, records.Schema) and record.id not in schemas:
-                    schemas[record.id] = writer.register_schema(record.name, record.encoding, record.data)
-                elif isinstance(record, records.Channel) and record.id not in channels:
-                    schema = schemas[record.schema_id]
-                    channels[record.id] = writer.register_channel(
-                        record.topic, record.message_encoding, schema, record.metadata
-                    )
-                elif isinstance(record, records.Message):
-                    writer.add_message(channels[record.channel_id], record.log_time, record.data, record.publish_time)
-                    count += 1
-            writer.finish()  # type: ignore[no-untyped-call]
-        _log.warning("%s was cut short; %d messages were recovered", part, count)
+        _log.warning("%s was cut short; %d messages were recovered", part, mend(part, copy))
         return copy
-
-
-def _whole_records(stream: Any) -> Iterator[records.McapRecord]:
-    with suppress(Exception):  # whatever the torn end looks like, it is the end
-        yield from StreamReader(stream).records
-
-
-def _ends_well(path: Path) -> bool:
-    with path.open("rb") as stream:
-        stream.seek(max(len(_MCAP_MAGIC), path.stat().st_size - len(_MCAP_MAGIC)))
-        return stream.read() == _MCAP_MAGIC

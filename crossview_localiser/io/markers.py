@@ -24,6 +24,8 @@ def read_markers(path: Path) -> Array:
         raise CrossviewError(f"{table.name} has two columns named {twice[0]}")
     columns = [header.names.index(name) for name in _COLUMNS]
     metres = [_UNITS.get(header.cells[column][1:].strip(" ()[]").lower(), 1.0) for column in columns[2:]]
+    if longer := [row.line for row in table.rows if row.line > header.line and len(row.cells) > len(header.cells)]:
+        raise CrossviewError(f"line {longer[0]} of {table.name} has more values than its header: decimal commas?")
     rows = [row for row in table.rows if row.line > header.line and row.names != header.names]
     return np.array([[table.number(row, column) for column in columns] for row in rows]).reshape(-1, 4) * (
         1,

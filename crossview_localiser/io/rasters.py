@@ -94,7 +94,7 @@ def square_frame(raster: Raster) -> MapFrame:
     columns, rows = np.ceil(np.ptp(corners, axis=0) / resolution - 1e-6).astype(int).tolist()
     if max(columns, rows) > MAX_SIDE:
         raise CrossviewError(f"with square pixels the map would be {columns}x{rows} px; the limit is {MAX_SIDE} a side")
-    left, bottom = corners.min(axis=0) + (t.c, t.f)
+    left, bottom = corners.min(axis=0) + np.array([t.c, t.f])
     return MapFrame(columns, rows, resolution, (left, bottom, 0.0))
 
 

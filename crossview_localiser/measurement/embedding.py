@@ -1,9 +1,9 @@
 """The paper's measurement: the cosine similarity of a ground view and each pose's aerial patch."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from crossview_localiser.view import View
 
 SHARPNESS = 16.0  # the log-likelihood a unit of similarity, at which the shipped encoder was trained
 _INDEX_STEP, _INDEX_HEADINGS = 0.11, 30  # the search grid: its spacing in patch sides, and its headings
+_BLOCK, _BLOCKS_KEPT = 6, 500  # grid points a side of a block
 _PIECE = 1024  # patches cut at once, which bounds memory
 
 
@@ -50,8 +51,8 @@ class Embedding:
         self.sampler = PatchSampler.of(layer, encoder.geometry, camera_height)
         self.side = encoder.geometry.side * camera_height
         self.precision, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)
-        self.search_side = self.side * (6.4 if encoder.is_small else 0.8)
-        self.index = lru_cache(maxsize=16)(self._index)
+        self.search_side = self.side * (6.4 if encoder.is_small or supporting else _BLOCK * _INDEX_STEP)
+        self._blocks: dict[tuple[int, int], tuple[Array, Array]] = {}
         self._on_device: Callable[[Array, Array], Array] | None = None
         if scorer := getattr(encoder.aerial, "patch_scorer", None):
             self._on_device = scorer(self.sampler.raster, LEVEL, UNSEEN, self.sampler.pixels)
@@ -81,13 +82,29 @@ class Embedding:
             return np.asarray(self._on_device(self.sampler.corners(centres), ground)[shared])
         return np.asarray((self.embed(centres) @ ground)[shared])
 
-    def _index(self, left: float, bottom: float, right: float, top: float) -> tuple[Array, Array]:
-        """A grid of poses over a region, with their embeddings."""
-        step = _INDEX_STEP * self.side
-        axes = [np.linspace(a, b, 2 * math.ceil((b - a) / step) + 1)[1::2] for a, b in ((left, right), (bottom, top))]
-        headings = np.linspace(-np.pi, np.pi, _INDEX_HEADINGS, endpoint=False)
-        poses = se2.compose(self.frame.pose, np.stack(np.meshgrid(*axes, headings), axis=-1).reshape(-1, 3))
-        return poses, self.embed(poses)
+    def index(self, region: Region) -> tuple[Array, Array]:
+        """A grid of poses over a region, with their embeddings, made a block at a time and kept.
+
+        Beside the landmarks, which search on their own, each call waits for only one new block.
+        """
+        side = _BLOCK * _INDEX_STEP * self.side
+        columns, rows = (
+            range(int(low / side), math.ceil(high / side))
+            for low, high in ((region.left, region.right), (region.bottom, region.top))
+        )
+        wanted = list(itertools.product(columns, rows))
+        missing = [block for block in wanted if block not in self._blocks]
+        for column, row in missing[: 1 if self.supporting else None]:
+            steps = (np.arange(_BLOCK) + 0.5) / _BLOCK
+            headings = np.linspace(-np.pi, np.pi, _INDEX_HEADINGS, endpoint=False)
+            local = np.stack(np.meshgrid((column + steps) * side, (row + steps) * side, headings), -1).reshape(-1, 3)
+            local[:, :2] = np.minimum(local[:, :2], self.frame.size)
+            poses = se2.compose(self.frame.pose, np.unique(local, axis=0))
+            self._blocks[column, row] = poses, self.embed(poses)
+        poses, embeddings = zip(*(self._blocks[block] for block in wanted if block in self._blocks), strict=True)
+        while len(self._blocks) > _BLOCKS_KEPT:
+            del self._blocks[next(iter(self._blocks))]
+        return np.concatenate(poses), np.concatenate(embeddings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,12 +127,12 @@ class EmbeddingObservation:
         return []
 
     def search(self, region: Region) -> list[Gaussian]:
-        if self.source.supporting:
-            return []
-        poses, embeddings = self.source.index(region.left, region.bottom, region.right, region.top)
+        if self.source.supporting and not self.source.encoder.is_small:
+            return []  # one block of a transformer's index takes minutes
+        poses, embeddings = self.source.index(region)
         scores = np.where(region.admits(poses[:, 2]), embeddings @ self.ground, -np.inf)
         step = _INDEX_STEP * self.source.side
-        best = distinct(poses, scores, 1.5 * step, 0.3, 12)
+        best = distinct(poses, scores, 1.5 * step, 0.3, 2 if self.source.supporting else 8)
         return [Gaussian.around(poses[i], step / 2, np.pi / _INDEX_HEADINGS) for i in best]
 
     def review(self, pose: Array) -> Review:

@@ -34,6 +34,7 @@ class Review:
 
     penalty: float = 0.0  # log-likelihood, never positive, for what should be in view and is not
     support: frozenset[int] = frozenset()  # the map's features that explain the view
+    unexplained: int = 0  # what is in view without being one of those, for whatever reason
     tilt: tuple[float, float] | None = None  # the camera's roll and pitch against the ground, beyond the mount's
 
 
@@ -82,7 +83,7 @@ def ground_support(pose: Array, cell: float) -> frozenset[int]:
 
 def distinct(poses: Array, scores: Array, metres: float, radians: float, most: int) -> list[int]:
     """The indices of the best poses, leaving out any that lies beside a better one."""
-    remaining, chosen = np.argsort(-scores, kind="stable")[: 200 * most], []
+    remaining, chosen = np.argsort(-scores, kind="stable")[:4000], []
     while len(remaining) and len(chosen) < most:
         chosen.append(int(remaining[0]))
         delta = poses[remaining] - poses[remaining[0]]

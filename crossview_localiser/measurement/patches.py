@@ -6,13 +6,14 @@ Both are float32 with values from 0 to 1, and `UNSEEN` where there is no data.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array, kernel
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.camera import look_up
+from crossview_localiser.geometry.camera import Camera, Mount, look_up
 from crossview_localiser.geometry.maps import AerialMap, MapFrame, RockMap
 from crossview_localiser.view import View
 
@@ -51,7 +52,12 @@ def ground_patch(view: View, picture: Array, geometry: PatchGeometry) -> Array:
     values = picture.astype(np.float32) / (1 if picture.dtype == bool else 255) - np.float32(UNSEEN)
     if view.visible is not None:
         values[~view.visible] = 0
-    return pool(look_up(values, view.pixels(geometry.directions())) + np.float32(UNSEEN), geometry)
+    return pool(look_up(values, _level_pixels(view.camera, view.mount, geometry)) + np.float32(UNSEEN), geometry)
+
+
+@lru_cache(maxsize=2)
+def _level_pixels(camera: Camera, mount: Mount, geometry: PatchGeometry) -> Array:
+    return camera.project(geometry.directions() @ mount.heading_from_optical)
 
 
 def pool(oversampled: Array, geometry: PatchGeometry) -> Array:

@@ -4,14 +4,12 @@ import importlib
 import os
 import signal
 import sys
-import threading
 from typing import NoReturn
 
 
 def run(module: str, name: str) -> NoReturn:
-    stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, lambda *_: os._exit(0))  # while starting, there is nothing to put away
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are tiny, and idle BLAS threads spin
     try:
         make = getattr(importlib.import_module(f"crossview_localiser.ros.{module}"), name)
@@ -23,7 +21,7 @@ def run(module: str, name: str) -> NoReturn:
             file=sys.stderr,
         )
         sys.exit(2)
-    status = spin(make, stop)
+    status = spin(make)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)  # the worker may be deep in a network, which cannot be interrupted

@@ -57,7 +57,6 @@ class CrossviewNode(Node):
         self._trouble = "", 0.0
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._diagnose)
-        threading.Thread(target=self._work, daemon=True).start()
 
     def path(self, name: str) -> Path | None:
         """The file that an input parameter names, if it names one."""
@@ -87,7 +86,8 @@ class CrossviewNode(Node):
         """What is wrong, if anything, and the figures to show beside it."""
         raise NotImplementedError
 
-    def _work(self) -> None:
+    def work(self) -> None:
+        """The worker's loop."""
         while self.failure is None:
             with self._wake:
                 self._wake.wait_for(lambda: self._jobs or self._newest)
@@ -137,13 +137,17 @@ class _RosHandler(logging.Handler):
             self._logger.info(record.getMessage())
 
 
-def spin(make: Callable[[], CrossviewNode], stop: threading.Event) -> int:
-    """Run a node until `stop` is set or it fails, and return the exit status."""
+def spin(make: Callable[[], CrossviewNode]) -> int:
+    """Run a node until a signal comes or it fails, and return the exit status."""
+    stop = threading.Event()
     cv2.setNumThreads(0)  # its pool would spin on the cores that the networks need
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         node, executor = make(), SingleThreadedExecutor()
         executor.add_node(node)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        threading.Thread(target=node.work, daemon=True).start()
         while not stop.is_set() and node.failure is None:
             executor.spin_once(timeout_sec=0.2)
         if node.failure and not stop.is_set():
@@ -155,7 +159,5 @@ def spin(make: Callable[[], CrossviewNode], stop: threading.Event) -> int:
         traceback.print_exc()
         return 1
     finally:
-        stop.set()
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
         rclpy.try_shutdown()
     return 0

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from os.path import commonprefix
+from pathlib import PurePosixPath
+from posixpath import commonpath
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
@@ -102,7 +103,7 @@ def choose_topics(bag: Bag, wanted: Topics) -> Topics:
         raise CrossviewError(f"the bag {bag.path} has no camera image topic, only {', '.join(bag.topics) or 'nothing'}")
     infos = bag.of_kind("CameraInfo")
     if not wanted.camera_info:  # a camera's topics share a namespace
-        shared = {info: len(commonprefix([info.split("/"), image.split("/")])) for info in infos}
+        shared = {info: len(PurePosixPath(commonpath([f"/{info}", f"/{image}"])).parts) for info in infos}
         infos = [info for info in infos if shared[info] == max(shared.values())]
         infos = [info for info in infos if info.count("/") == min(other.count("/") for other in infos)]
     return Topics(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.arrays import Array, inner, kernel
 
 Vector = tuple[float, float, float]
 SKY, SOIL = -2, -1  # what a ray hit, where that is not a rock's index
@@ -14,27 +14,27 @@ _TILE = 24
 _SHADOW_CELLS = 160
 
 
-@kernel
+@inner
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@inner
 def _along(origin: Vector, direction: Vector, t: float) -> Vector:
     return origin[0] + t * direction[0], origin[1] + t * direction[1], origin[2] + t * direction[2]
 
 
-@kernel
+@inner
 def _unit(a: Vector) -> Vector:
     return _along((0.0, 0.0, 0.0), a, 1 / math.sqrt(_dot(a, a) + 1e-30))
 
 
-@kernel
+@inner
 def _three(table: Array, row: int, column: int) -> Vector:
     return table[row, column], table[row, column + 1], table[row, column + 2]
 
 
-@kernel
+@inner
 def _bilinear(image: Array, top: int, side: int, x: float, y: float, channel: int) -> float:
     """Sample the tiling square, a power of two wide, that starts at row `top`."""
     i, j = math.floor(x), math.floor(y)
@@ -44,7 +44,7 @@ def _bilinear(image: Array, top: int, side: int, x: float, y: float, channel: in
     return near * (1 - b) + (image[j1, i0, channel] * (1 - a) + image[j1, i1, channel] * a) * b
 
 
-@kernel
+@inner
 def _noise(grain: Array, p: Vector, frequency: float, seed: float) -> float:
     # A shear hides the lattice's axes.
     x, y = (p[0] + 0.4 * p[1]) * frequency + seed, (p[1] - 0.4 * p[2]) * frequency + 1.7 * seed
@@ -58,13 +58,13 @@ def _noise(grain: Array, p: Vector, frequency: float, seed: float) -> float:
     return total
 
 
-@kernel
+@inner
 def _into_ball(rocks: Array, n: int, v: Vector) -> Vector:
     first, second, third = _three(rocks, n, MATRIX), _three(rocks, n, MATRIX + 3), _three(rocks, n, MATRIX + 6)
     return _dot(first, v), _dot(second, v), _dot(third, v)
 
 
-@kernel
+@inner
 def _outside(rocks: Array, n: int, grain: Array, p: Vector) -> float:
     """About how far a point of the ball's frame lies outside the eroded rock."""
     distance = math.sqrt(_dot(p, p)) - 1
@@ -76,7 +76,7 @@ def _outside(rocks: Array, n: int, grain: Array, p: Vector) -> float:
     return distance
 
 
-@kernel
+@inner
 def _hit_rock(rocks: Array, n: int, grain: Array, origin: Vector, direction: Vector) -> float:
     """The distance along a ray to rock `n`, or infinity."""
     offset = _along(origin, _three(rocks, n, 0), -1.0)
@@ -103,7 +103,7 @@ def _hit_rock(rocks: Array, n: int, grain: Array, origin: Vector, direction: Vec
     return np.inf
 
 
-@kernel
+@inner
 def _clearance(grid: Array, cell: float, p: Vector) -> float:
     return p[2] - _bilinear(grid, 0, len(grid), p[0] / cell, p[1] / cell, 0)
 

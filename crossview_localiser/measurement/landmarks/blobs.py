@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from crossview_localiser.arrays import Array, kernel
-from crossview_localiser.geometry.camera import pixel_rays
+from crossview_localiser.arrays import Array, inner, kernel
+from crossview_localiser.geometry.camera import pixel_rays, pixels_with_rays
 from crossview_localiser.view import View
 
 MOST = 36
@@ -28,15 +28,15 @@ class Blobs(NamedTuple):
 def find_blobs(view: View) -> Blobs:
     mask = view.mask if view.visible is None else view.mask & view.visible
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    seen = np.isfinite(pixel_rays(view.camera)[..., 2])
+    seen = pixels_with_rays(view.camera)
     turn = view.level_from_heading
     angles = _measure(
         labels,
         stats,
         seen if view.visible is None else seen & view.visible,
         pixel_rays(view.camera),
-        view.heading_from_optical,
-        turn @ view.heading_from_optical,
+        view.mount.heading_from_optical,
+        turn @ view.mount.heading_from_optical,
     )
     left, right, drop = angles[:, :3].T
     cut, footless = angles[:, 3:5] > 0, angles[:, 5] > 0
@@ -99,12 +99,12 @@ def _measure(labels: Array, stats: Array, seen: Array, rays: Array, deck: Array,
     return np.array(rows)[1:]
 
 
-@kernel
+@inner
 def _wrapped(angle: float) -> float:
     return (angle + np.pi) % (2 * np.pi) - np.pi
 
 
-@kernel
+@inner
 def _angles(ray: Array, deck: Array, level: Array) -> tuple[float, float]:
     """A ray's bearing about gravity, and its fall against the deck."""
     x = level[0, 0] * ray[0] + level[0, 1] * ray[1] + level[0, 2] * ray[2]

@@ -64,7 +64,7 @@ def _candidates(blobs: Blobs, i: int, rocks: Catalogue, nearby: Array, prior: Ga
     fits = (misfit < _GATE**2) & (distance < 0.8 * FARTHEST)
     if prior is not None:
         along, across, _ = se2.between(
-            prior.mean + (0, 0, blobs.bearing[i]), np.column_stack([rocks.xy[nearby], 0 * radius])
+            prior.mean + np.array([0, 0, blobs.bearing[i]]), np.column_stack([rocks.xy[nearby], 0 * radius])
         ).T
         fits &= np.abs(np.hypot(along, across) - distance) < 3 * np.hypot(error * distance, prior.spread)
         turn = 3 * np.hypot(prior.yaw_spread, prior.spread / distance) + (2 if cut else 0.3) * half
@@ -79,7 +79,9 @@ def _pair_up(
     bearings = blobs.bearing[list(pair)]
     rays = np.column_stack([np.cos(bearings), np.sin(bearings)])
     cos = rays[0] @ rays[1]
-    a, b = np.meshgrid(*(np.quantile(side[1], [0.05, 0.95]) * (0.8, 1.25) for side in (first, second)))
+    a, b = np.meshgrid(
+        *(np.sort(side[1])[[len(side[1]) // 20, -1 - len(side[1]) // 20]] * (0.8, 1.25) for side in (first, second))
+    )
     widest = np.sqrt((a**2 + b**2 - 2 * a * b * cos).max())
     trees = [cKDTree(rocks.xy[side[0]]) for side in (first, second)]
     near = trees[0].sparse_distance_matrix(trees[1], widest, output_type="ndarray")

@@ -16,6 +16,7 @@ from crossview_localiser.measurement.measurement import Region, Review, distinct
 from crossview_localiser.view import View
 
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
+_BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses
 _MISSED = np.log(0.4)  # for each plain rock of the map that the mask lacks
 
 
@@ -25,7 +26,7 @@ class Landmarks:
         self.origin, self.elevation = rocks.frame.pose, elevation
         self.units = np.array([camera_height, camera_height, 1.0])
         self.precision = 0.3 * camera_height + rocks.frame.resolution
-        self.floor = float(np.hypot(0.006 * camera_height, 0.1 * rocks.frame.resolution)), 0.0008
+        self.floor = float(np.hypot(0.006 * camera_height, 0.22 * rocks.frame.resolution)), 0.001
         self.search_side = 64 * camera_height
 
     def observe(self, view: View) -> "LandmarkObservation | None":
@@ -49,7 +50,8 @@ class LandmarkObservation:
         units = self.source.units
         local = Gaussian(local.mean / units, local.covariance / np.outer(units, units))
         poses, covariances = local.mean[None].copy(), local.covariance[None].copy()
-        self._grow(poses, covariances)
+        if self._grow(poses, covariances)[0] > _BEYOND_RIVALS and local.spread < 0.3:
+            return self._polish(poses, covariances, local, 1)
         low, high = local.mean[:2] - 3.5 * local.spread, local.mean[:2] + 3.5 * local.spread
         guesses, spreads = self._guess(low, high, local, _TRACKING_GUESSES, 8)
         guesses, spreads = _product(local, guesses, spreads)
@@ -61,17 +63,16 @@ class LandmarkObservation:
         if region.yaw is not None:
             middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
             prior = Gaussian.around(middle, float((high - low).max()), region.yaw[1])
-        found = self._polish(*self._guess(low, high, prior, _SEARCH_GUESSES, 120), None, 12)
+        found = self._polish(*self._guess(low, high, prior, _SEARCH_GUESSES, 80), None, 8)
         return [place for place in found if region.admits(place.mean[2])]
 
     def review(self, pose: Array) -> Review:
-        rocks, state = self.source.catalogue, np.zeros(matching.STATES)
-        state[:3] = se2.between(self.source.origin, pose) / self.source.units
-        matches, shared = np.full(len(self.blobs.drop), -1), matching.shared_errors(self.blobs, rocks)
-        matching.explain(self.blobs, rocks, state, shared, self._grounds(state[None, :3])[0], matches, -np.inf)
+        rocks, local = self.source.catalogue, se2.between(self.source.origin, pose) / self.source.units
+        _, (state,), (matches,) = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)
         unmatched = np.setdiff1d(rocks_within(rocks, state[:2] - 9, state[:2] + 9), matches)
         tilt = -float(np.arctan(state[matching.LEFT])), -float(np.arctan(state[matching.AHEAD]))
-        return Review(_MISSED * self._missing(unmatched, state), frozenset(matches[matches >= 0].tolist()), tilt)
+        support = frozenset(matches[matches >= 0].tolist())
+        return Review(_MISSED * self._missing(unmatched, state), support, int((matches < 0).sum()), tilt)
 
     def _missing(self, candidates: Array, state: Array) -> int:
         """How many of these rocks should be plain to see, yet have nothing in the mask near them."""
@@ -114,12 +115,23 @@ class LandmarkObservation:
         return [Gaussian(poses[i] * units, covariances[i] * scale).placed(self.source.origin) for i in best]
 
     def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: float = -9.0) -> Array:
-        pairs = np.full((len(poses), 4), -1) if pairs is None else pairs
-        rocks = self.source.catalogue
-        return matching.grow(self.blobs, rocks, poses, covariances, self._grounds(poses), pairs, give_up)
+        """Fit poses in place and score them. Rows of `pairs` are a blob, its rock, another blob and its rock."""
+        scores, states, _ = self._fit(poses, covariances, pairs, give_up)
+        poses[:] = states[:, :3]
+        return scores
 
     def _score(self, poses: Array) -> Array:
-        return matching.log_likelihood(self.blobs, self.source.catalogue, poses, self._grounds(poses))
+        return self._fit(poses, np.zeros((len(poses), 3, 3)), None, -9.0)[0]
+
+    def _fit(self, poses: Array, covariances: Array, pairs: Array | None, give_up: float) -> tuple[Array, Array, Array]:
+        states, matches = np.zeros((len(poses), matching.STATES)), np.full((len(poses), len(self.blobs.drop)), -1)
+        states[:, :3] = poses
+        if pairs is not None:
+            np.put_along_axis(matches, pairs[:, ::2], pairs[:, 1::2], axis=1)
+        scores = matching.fit(
+            self.blobs, self.source.catalogue, states, covariances, self._grounds(poses), matches, give_up
+        )
+        return scores, states, matches
 
     def _grounds(self, poses: Array) -> Array:
         """The height under each pose and, where no IMU gives the deck's lean, the ground's gradient."""

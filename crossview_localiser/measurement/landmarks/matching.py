@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.arrays import Array, inner, kernel
 from crossview_localiser.measurement.landmarks.blobs import Blobs
 from crossview_localiser.measurement.landmarks.catalogue import DIRECTIONS, Catalogue
 
@@ -24,21 +24,14 @@ _CLUTTER, _CLUTTER_IF_CUT = 0.2, 0.45
 _STUDENT = 0.0725  # the peak of a three-dimensional Student's t with five degrees of freedom
 
 
-@kernel
-def shared_errors(blobs: Blobs, rocks: Catalogue) -> Array:
-    """The prior covariance of the states, with the pose held still."""
-    sigmas = (0.0, 0.0, 0.0, 0.028, 0.035, 0.0012, 0.05, 0.3 * rocks.pixel + 0.003, 0.4 * blobs.pixel)
-    return np.diag(np.array(sigmas) ** 2)
-
-
-@kernel
+@inner
 def _reach(rocks: Catalogue, n: int, angle: float) -> float:
     place = angle * (DIRECTIONS / (2 * np.pi))
     k = math.floor(place)
     return rocks.reach[n, k % DIRECTIONS] * (1 - place + k) + rocks.reach[n, (k + 1) % DIRECTIONS] * (place - k)
 
 
-@kernel
+@inner
 def _foot_sigma(blobs: Blobs, i: int) -> float:
     """The part of a foot's error in drop that is its own: bumps, burial and the outline."""
     drop = max(blobs.drop[i], 0.0)
@@ -46,7 +39,7 @@ def _foot_sigma(blobs: Blobs, i: int) -> float:
     return math.sqrt(rough + (0.3 * drop) ** 2 * blobs.footless[i])
 
 
-@kernel
+@inner
 def _residuals(
     blobs: Blobs, i: int, rocks: Catalogue, n: int, state: Array, ground: Array, ux: float, uy: float
 ) -> tuple[float, float, float, float, float, float, float]:
@@ -78,7 +71,7 @@ def _residuals(
     return aside, wider, expected, aside_variance, wider_variance, along, foot
 
 
-@kernel
+@inner
 def _variance(covariance: Array, row: Array, first: int, last: int) -> float:
     total = 0.0
     for a in range(first, last):
@@ -87,7 +80,7 @@ def _variance(covariance: Array, row: Array, first: int, last: int) -> float:
     return total
 
 
-@kernel
+@inner
 def _absorb(
     state: Array, covariance: Array, work: Array, first: int, last: int, error: float, variance: float, belief: float
 ) -> None:
@@ -104,7 +97,7 @@ def _absorb(
             covariance[a, b] -= shrink * work[1, a] * work[1, b]
 
 
-@kernel
+@inner
 def _unmappable(
     blobs: Blobs, i: int, rocks: Catalogue, state: Array, drop: float, sigma: float, ux: float, uy: float
 ) -> float:
@@ -120,7 +113,7 @@ def _unmappable(
     return chance
 
 
-@kernel
+@inner
 def _match(
     blobs: Blobs,
     i: int,
@@ -212,9 +205,11 @@ def _match(
             blobs, i, rocks, winner, state, ground, ux, uy
         )
         before = work[2]
-        before[:] = state
+        for a in range(STATES):
+            before[a] = state[a]
         for part in range(0 if free else 1, 3):
-            row[:] = 0
+            for a in range(STATES):
+                row[a] = 0.0
             if part == 0:
                 row[X], row[Y], row[YAW] = uy, -ux, -along
                 first, last, error, variance = X, STATES, aside, aside_variance
@@ -238,56 +233,33 @@ def _match(
 
 
 @kernel
-def explain(
-    blobs: Blobs, rocks: Catalogue, state: Array, covariance: Array, ground: Array, matches: Array, give_up: float
-) -> float:
-    """Match every blob, starting with any that `matches` already names, and return the log-likelihood ratio.
-
-    `state`, `covariance` and `matches` are updated in place. `ground` is the height and gradient under the
-    camera by an elevation model, with NaN for what is not known that way. Once the running score falls
-    below `give_up`, the rest of the blobs are taken to fit as badly.
-    """
-    work = np.zeros((3, STATES))
-    given = matches.copy()
-    for i in range(len(matches)):
-        if given[i] >= 0:
-            _match(blobs, i, rocks, state, covariance, ground, matches, work, given[i])
-    score = 0.0
-    for i in range(len(matches)):
-        if given[i] < 0:
-            score += _match(blobs, i, rocks, state, covariance, ground, matches, work, given[i])
-            if score < give_up:
-                return score * len(matches) / (i + 1)
-    return score
-
-
-@kernel
-def log_likelihood(blobs: Blobs, rocks: Catalogue, poses: Array, grounds: Array) -> Array:
-    prior, scores = shared_errors(blobs, rocks), np.empty(len(poses))
-    for p in range(len(poses)):
-        state = np.zeros(STATES)
-        state[:3] = poses[p]
-        scores[p] = explain(blobs, rocks, state, prior.copy(), grounds[p], np.full(len(blobs.drop), -1), -9.0)
-    return scores
-
-
-@kernel
-def grow(
-    blobs: Blobs, rocks: Catalogue, poses: Array, covariances: Array, grounds: Array, pairs: Array, give_up: float
+def fit(
+    blobs: Blobs, rocks: Catalogue, states: Array, covariances: Array, grounds: Array, matches: Array, give_up: float
 ) -> Array:
-    """Fit each guess in place and score it. Rows of `pairs` are blob, rock, blob, rock to start from, or -1."""
-    prior, scores = shared_errors(blobs, rocks), np.empty(len(poses))
-    for p in range(len(poses)):
-        state, covariance, matches = np.zeros(STATES), prior.copy(), np.full(len(blobs.drop), -1)
-        for a in range(3):
-            state[a] = poses[p, a]
-            for b in range(3):
-                covariance[a, b] = covariances[p, a, b]
-        if pairs[p, 0] >= 0:
-            matches[pairs[p, 0]], matches[pairs[p, 2]] = pairs[p, 1], pairs[p, 3]
-        scores[p] = explain(blobs, rocks, state, covariance, grounds[p], matches, give_up)
-        for a in range(3):
-            poses[p, a] = state[a]
-            for b in range(3):
+    """For each of n poses, match every blob and return the log-likelihood ratio.
+
+    `states` (n, STATES), `covariances` (n, 3, 3) and `matches` (n, blobs) are updated in place. A pose whose
+    covariance is zero is held still, and matches that are not -1 are taken as given. `grounds` (n, 3) are the
+    height and gradient under the camera by an elevation model, with NaN for what is not known that way.
+    Once a running score falls below `give_up`, the rest of the blobs are taken to fit as badly.
+    """
+    shared = (0.028, 0.035, 0.0012, 0.05, 0.3 * rocks.pixel + 0.003, 0.4 * blobs.pixel)  # from AHEAD on
+    count = len(blobs.drop)
+    scores, work, covariance = np.zeros(len(states)), np.zeros((3, STATES)), np.zeros((STATES, STATES))
+    for p in range(len(states)):
+        for a in range(STATES):
+            for b in range(STATES):
+                covariance[a, b] = covariances[p, a, b] if max(a, b) < AHEAD else 0.0
+            if a >= AHEAD:
+                covariance[a, a] = shared[a - AHEAD] ** 2
+        for turn in range(2 * count):  # the given matches first
+            i = turn % count
+            if (matches[p, i] >= 0) == (turn < count):
+                scores[p] += _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work, matches[p, i])
+                if scores[p] < give_up:
+                    scores[p] *= count / (i + 1)
+                    break
+        for a in range(AHEAD):
+            for b in range(AHEAD):
                 covariances[p, a, b] = covariance[a, b]
     return scores

@@ -1,0 +1,236 @@
+import array
+import signal
+import time
+
+import numpy as np
+import pytest
+from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
+from nav_msgs.msg import MapMetaData, OccupancyGrid
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header
+from std_srvs.srv import Empty
+
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.maps import MapFrame, RockMap
+from crossview_localiser.io.images import message_pixels, read_image, read_mask, to_rgb
+from crossview_localiser.ros import messages
+from support import distance, yard
+from support.ros import LATCHED, recorded, wait_for
+
+DRIVE = yard().drive
+HINT = "'{:.3f} {:.3f} {:.3f}'".format(*(DRIVE.planar[0] + np.array([0.07, -0.07, 0.12])))
+
+
+def truth(stamp):
+    return DRIVE.planar[round(10 * (stamp - DRIVE.stamps[0]))]
+
+
+def worst(poses):
+    return max(distance(pose, truth(stamp)) for stamp, pose in poses.items())
+
+
+@pytest.fixture
+def launch(start, rover):
+    def all_three(**parameters):
+        parameters = {"use_sim_time": "true", **parameters}
+        nodes = {name: start(name, **parameters) for name in ("segmentation", "map", "localiser")}
+        wait_for(lambda: rover.state and "ready" in nodes["segmentation"].log, lambda: [n.log for n in nodes.values()])
+        if "map" in parameters:
+            wait_for(
+                lambda: rover.diagnosis("/crossview/localiser").get("message", "").startswith("no masks"), "the map"
+            )
+        return nodes
+
+    return all_three
+
+
+def test_a_bag_gives_the_true_pose_and_transform(launch, rover, drive):
+    for kind, topic in ((Image, "rock_mask"), (Image, "overlay"), (PoseArray, "particle_cloud")):
+        rover.listen(kind, f"/crossview/{topic}")
+    launch(map=drive / "map.yaml", initial_pose=HINT)
+    rover.listen(OccupancyGrid, "/crossview/rock_map", LATCHED)
+    assert (rover.state, rover.transforms("odom")) == ("waiting", [])
+    rover.play(recorded(drive / "bag"))
+
+    poses = rover.poses()
+    assert len(poses) >= 15
+    assert set(poses) <= set(DRIVE.stamps)
+    assert np.median([distance(pose, truth(stamp)) for stamp, pose in poses.items()]) < 0.03
+    assert worst(poses) < 0.1
+    last = rover.heard["/crossview/pose"][-1]
+    assert last.header.frame_id == "map"
+    assert 0 < last.pose.covariance[0] < 0.01
+    assert 0 < last.pose.covariance[35] < 0.001
+
+    wait_for(lambda: rover.transforms("odom")[-1][0] > DRIVE.stamps[-1] + 0.99, "a post-dated transform between frames")
+    assert distance(se2.compose(rover.transforms("odom")[-1][1], DRIVE.odometry[150]), DRIVE.planar[150]) < 0.06
+    assert not rover.transforms("base_link")
+
+    mask, grid = rover.heard["/crossview/rock_mask"][-1], rover.heard["/crossview/rock_map"][-1]
+    assert (mask.encoding, mask.width, mask.header.frame_id) == ("mono8", 640, "camera_optical")
+    rocks, true_rocks = (
+        np.reshape(grid.data, (grid.info.height, -1))[::-1] == 100,
+        read_mask(drive / "truth" / "map_rocks.png"),
+    )
+    assert (rocks & true_rocks).sum() / (rocks | true_rocks).sum() > 0.6
+    assert (message_pixels(rover.heard["/crossview/overlay"][-1]) == (0, 255, 255)).all(axis=2).any()
+    assert len(rover.heard["/crossview/particle_cloud"][-1].poses) >= 100
+    wait_for(lambda: rover.diagnosis("/crossview/localiser")["state"] == "tracking", "diagnostics")
+
+
+def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
+    launch, rover, drive, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    launch()
+
+    def send_map(second, origin):
+        image = messages.from_image(Header(), read_image(drive / "map.png"))
+        image.header.stamp.sec = second
+        info = MapMetaData(width=image.width, height=image.height, resolution=yard().frame.resolution)
+        info.map_load_time, info.origin = image.header.stamp, messages.from_pose(origin)
+        rover.send("/crossview/aerial_info", info, LATCHED)
+        rover.send("/crossview/aerial_image", image, LATCHED)
+
+    def raw(topic, message):
+        if isinstance(message, CompressedImage):
+            small = to_rgb(message_pixels(message))[..., 1]  # mono: best effort would lose larger images
+            return "/camera/image_raw", messages.from_image(message.header, small)
+        return None if topic in ("/odom", "/imu/data") else (topic, message)
+
+    send_map(1, np.zeros(3))
+    wait_for(lambda: rover.diagnosis("/crossview/localiser").get("message", "").startswith("no masks"), "the map")
+    camera = rover.publisher(Image, "/camera/image_raw", qos_profile_sensor_data)
+    wait_for(lambda: camera.get_subscription_count() == 2, "both nodes to match the camera's QoS")
+    rover.play(recorded(drive / "bag", 0, 8), raw)
+    assert len(rover.poses()) >= 6
+    assert worst(rover.poses()) < 0.1
+    assert worst(dict(rover.transforms("base_link"))) < 0.1
+    wait_for(lambda: rover.diagnosis("/crossview/localiser").get("motion") == "visual", "visual odometry")
+
+    send_map(2, moved := np.array([4e5, 3e6, 1.0]))
+    wait_for(lambda: rover.state == "searching", "the new map")
+    rover.play(recorded(drive / "bag", 8, 12), raw)
+    assert distance(rover.poses()[DRIVE.stamps[110]], se2.compose(moved, DRIVE.planar[110])) < 0.1
+
+
+def test_faults_while_driving(launch, start, rover, drive):
+    nodes = launch(map=drive / "map.yaml", initial_pose=HINT, launch_id="run")
+    bag = drive / "bag"
+
+    def damage(topic, message):
+        second = topic != "/tf_static" and message.header.stamp.sec - DRIVE.stamps[0]
+        if second == 2 and isinstance(message, CompressedImage):
+            message.data = array.array("B", b"not a picture")
+        if second == 3 and topic == "/odom":
+            message.pose.pose.position.x = float("nan")
+        return topic, message
+
+    rover.play(recorded(bag, 0, 6), damage)
+    assert len(rover.poses()) == 5
+    wait_for(lambda: rover.diagnosis("/crossview/segmentation")["skipped"] == "1", "the bad frame to be counted")
+
+    # The camera stalls: the state and TF must say so.
+    rover.play(recorded(bag, 6, 14), lambda topic, message: None if "image" in topic else (topic, message))
+    wait_for(lambda: rover.state == "lost", "the stall to be noticed")
+    time.sleep(0.2)
+    sent = len(rover.transforms("odom"))
+    rover.play(recorded(bag, 14, 14.5), lambda topic, message: None if "image" in topic else (topic, message))
+    time.sleep(0.2)
+    assert len(rover.transforms("odom")) == sent
+    rover.play(recorded(bag, 15))
+    assert rover.state == "tracking"
+    assert worst(rover.poses()) < 0.1
+
+    # The bag loops.
+    rover.heard["/crossview/pose"].clear()
+    rover.play(recorded(bag, 0, 6))
+    assert len(rover.poses()) >= 4
+
+    # AMCL's services, and a hint from RViz.
+    rover.call(Empty, "/crossview/reinitialize_global_localization")
+    wait_for(lambda: rover.state == "searching", "the search")
+    rover.call(Empty, "/crossview/request_nomotion_update")
+    rover.play(recorded(bag, 6, 8))
+    assert rover.state == "tracking"
+    hint = PoseWithCovarianceStamped(header=Header(frame_id="map"))
+    hint.pose.pose = messages.from_pose(DRIVE.planar[80])
+    rover.send("/initialpose", hint)
+    wait_for(lambda: rover.state == "searching", "the hint")
+    rover.play(recorded(bag, 8, 10))
+    assert rover.state == "tracking"
+
+    # The localiser is killed and respawned.
+    nodes["localiser"].stop(signal.SIGKILL)
+    again = start("localiser", map=drive / "map.yaml", initial_pose=HINT, launch_id="run", use_sim_time="true")
+    wait_for(lambda: "taking the last pose" in again.log, lambda: again.log)
+    wait_for(lambda: rover.state == "waiting", "the new node")
+    rover.play(recorded(bag, 10, 14))
+    assert DRIVE.stamps[130] in rover.poses()
+    assert worst(rover.poses()) < 0.1
+
+
+def test_two_rovers_side_by_side_keep_their_own_settings(start, rover, drive):
+    rover.watch("second")
+    for namespace, changes in (("crossview", {}), ("second", {"global_frame_id": "site", "measurement": "birdseye"})):
+        for name in ("segmentation", "map", "localiser"):
+            start(name, namespace=namespace, map=drive / "map.yaml", initial_pose=HINT, **changes)
+    for namespace in ("crossview", "second"):
+        wait_for(
+            lambda ns=namespace: rover.diagnosis(f"/{ns}/localiser").get("message", "").startswith("no masks"),
+            namespace,
+        )
+    rover.play(recorded(drive / "bag", 0, 10), lambda topic, message: time.sleep(0.01) or (topic, message))
+    wait_for(lambda: rover.poses("second"), "the second rover's pose")
+    assert [rover.heard[f"/{ns}/pose"][-1].header.frame_id for ns in ("crossview", "second")] == ["map", "site"]
+    assert worst(rover.poses("second")) < 0.3
+    assert abs(rover.transforms("odom")[-1][0] - DRIVE.stamps[90]) < 30  # on the images' clock, without use_sim_time
+
+
+def test_silence_names_the_topic_and_a_polarisation_camera_gets_its_planes(start, rover):
+    start("segmentation", camera__polarisation="unpolarised")
+    complaint = wait_for(lambda: rover.diagnosis("/crossview/segmentation"), "diagnostics")["message"]
+    assert "/camera/image_raw (0 publishers)" in complaint
+    rover.listen(Image, "/crossview/polarisation/angle")
+    mosaic = messages.from_image(Header(), np.tile(np.array([[100, 180], [20, 100]], np.uint8), (32, 32)))
+    angle = wait_for(
+        lambda: rover.send("/camera/image_raw", mosaic) or rover.heard["/crossview/polarisation/angle"], "it"
+    )[0]
+    assert (angle.encoding, angle.width) == ("32FC1", 32)
+    assert np.frombuffer(angle.data, np.float32) == pytest.approx(np.pi / 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "cause"),
+    [
+        ("map", {"map": "/nowhere/map.yaml"}, "cannot read the map /nowhere/map.yaml"),
+        ("segmentation", {"compact__model": "/nowhere"}, "/nowhere/model.json"),
+        ("segmentation", {"runtime": "tensorrt"}, "TensorrtExecutionProvider"),
+        ("localiser", {"max_particle": 5}, "did you mean 'max_particles'"),
+        ("localiser", {"initial_pose": "'1 2'"}, "X Y YAW"),
+    ],
+)
+def test_a_node_that_cannot_run_says_why_in_one_line(name, parameters, cause, start):
+    node = start(name, **parameters)
+    assert node.popen.wait(60) == 2
+    (line,) = [line for line in node.log.splitlines() if "[INFO]" not in line]
+    assert cause in line
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]])
+def test_signals_end_a_node_cleanly(signals, start):
+    node = start("segmentation")
+    wait_for(lambda: "ready" in node.log, "start-up")
+    assert node.stop(*signals) == 0
+
+
+def test_a_large_rock_map_is_coarsened_in_place_and_a_small_one_survives_whole():
+    frame, rock = MapFrame(4000, 3001, 0.04, (5e5, 4e6, 0.3)), np.zeros((3001, 4000), bool)
+    rock[100:110, 3000:3010] = True
+    grid = messages.from_rock_map(Header(), RockMap.from_mask(rock, frame))
+    coarse = messages.to_rock_map(grid)
+    assert len(grid.data) <= messages.MAX_CELLS
+    centre = coarse.frame.to_xy(np.argwhere(coarse.rock(0, 9999)).mean(axis=0)[::-1])
+    assert distance(centre, frame.to_xy(np.array([3004.5, 104.5]))) < 0.01
+    assert np.array_equal(messages.to_rock_map(messages.from_rock_map(Header(), coarse)).rock_bits, coarse.rock_bits)

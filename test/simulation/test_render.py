@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.io import polarisation
+from crossview_localiser.simulation.look import Light, random_look
+from crossview_localiser.simulation.render import Renderer
+from crossview_localiser.simulation.scenario import Scenario
+from crossview_localiser.simulation.site import Rocks, Site, Terrain
+from support import YARD, yard
+
+
+def one_ball(rng):
+    """A ball of radius 0.2 at x = 3, y = 2, half buried in level ground."""
+    rocks = Rocks(np.array([[3.0, 2, 0]]), np.full((1, 3), 0.2), np.eye(3)[None], np.array([[[0, 0, 1, 2.0]]]))
+    site = Site(YARD, Terrain(np.zeros((64, 64, 3), np.float32), 0.5), rocks)
+    look = random_look(site, rng)
+    look.materials[:, 3:] = 0
+    return Renderer(site, replace(look, textures=0 * look.textures))
+
+
+def test_both_views_put_a_rock_where_it_is_and_its_shadow_away_from_the_sun(rng):
+    renderer, frame = one_ball(rng), MapFrame(200, 150, 0.02, (1, 0.5, 0))
+    aerial = renderer.aerial(frame, Light(np.pi / 2, np.radians(20), 0.1))
+    assert_allclose(frame.to_xy(np.argwhere(aerial.mask).mean(axis=0)[::-1]), [3, 2], atol=0.003)
+    assert_allclose(aerial.rock.sum() / 255 * 0.02**2, np.pi * 0.04, rtol=0.02)
+    north, south = (aerial.image[tuple(frame.to_uv(np.array([3, y])).astype(int)[::-1])].mean() for y in (2.4, 1.6))
+    assert south < 0.4 * north
+
+    camera = Camera.ideal(320, 240, 1.2)
+    columns = np.flatnonzero(renderer.ground(camera, Mount(0.3, y=2.5).base_from_optical).mask.any(axis=0))
+    assert_allclose(columns.mean(), camera.cx + camera.fx * 0.5 / 3, atol=1)
+
+
+def test_a_seed_gives_one_scenario_and_its_odometry_slips():
+    again = Scenario.random("mars", 4, 16, YARD)
+    assert_array_equal(next(again.pictures())[1].image, next(yard().pictures())[1].image)
+    drift = se2.difference(se2.compose(again.drive.planar[0], again.drive.odometry[-1]), again.drive.planar[-1])
+    assert 0.05 < np.hypot(*drift[:2]) < 3
+
+
+def test_the_testbeds_lamp_lights_alternate_legs_and_exposure_follows_it():
+    lap = Scenario.random("testbed", 0, 76)
+    assert_allclose(lap.renderer.site.size, [19, 11.4])
+    lap = replace(lap, camera=lap.camera.resized(48, 27)).with_polarisation()
+    dark, lit = ([seen.image for _, seen in replace(lap, lamp=lamp).pictures()] for lamp in (0.0, 1.0))
+    assert polarisation.degree_and_angle(dark[0])[0][15:].mean() > 0.02
+    ratio = np.array([after[30:].mean() / before[30:].mean() for before, after in zip(dark, lit, strict=True)])
+    switched_on = np.flatnonzero(np.diff(ratio) > 0.35) + 1
+    assert len(switched_on) == 2
+    assert (ratio[switched_on + 6] < 0.85 * ratio[switched_on]).all()

@@ -1,0 +1,175 @@
+"""Real nodes as processes, and a rover made of a bag to talk to them."""
+
+import array
+import dataclasses
+import importlib
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.signals import SignalHandlerOptions
+from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
+from tf2_msgs.msg import TFMessage
+
+from crossview_localiser.io.bags import Bag
+from crossview_localiser.sensors.timeline import seconds
+from crossview_localiser.sensors.transforms import pose_values, to_planar
+from support import ROOT
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+TOPICS = {"image": "/camera/image_raw", "camera_info": "/camera/camera_info", "odom": "/odom", "imu": "/imu/data"}
+
+
+class Process:
+    def __init__(self, command, log):
+        self._log = log
+        with log.open("w") as stream:
+            self.popen = subprocess.Popen([str(word) for word in command], stdout=stream, stderr=subprocess.STDOUT)
+
+    @classmethod
+    def node(cls, name, log, namespace="crossview", **parameters):
+        """Double underscores in a parameter's name stand for dots."""
+        command = [Path(sys.executable).with_name(f"{name}_node"), "--ros-args", "-r", f"__ns:=/{namespace}"]
+        command += ["--params-file", ROOT / "config" / "params.yaml"]
+        command += [word for topic, target in TOPICS.items() for word in ("-r", f"{topic}:={target}")]
+        command += [word for key, value in parameters.items() for word in ("-p", f"{key.replace('__', '.')}:={value}")]
+        return cls(command, log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def stop(self, *signals):
+        for number in signals or [signal.SIGINT]:
+            self.popen.send_signal(number)
+            time.sleep(0.02)
+        return self.popen.wait(20)
+
+
+def wait_for(condition, what, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what() if callable(what) else what}"
+        time.sleep(0.01)
+    return result
+
+
+def native(message):
+    """A message of rosbags as the same message of rclpy."""
+    if isinstance(message, list):
+        return [native(item) for item in message]
+    if isinstance(message, np.ndarray):
+        return array.array("B", message.tobytes()) if message.dtype == np.uint8 else message.tolist()
+    if not dataclasses.is_dataclass(message):
+        return message
+    package, _, name = message.__msgtype__.split("/")
+    kind = getattr(importlib.import_module(f"{package}.msg"), name)
+    return kind(**{field: native(getattr(message, field)) for field in kind.get_fields_and_field_types()})
+
+
+def planar(position, orientation):
+    return to_planar(pose_values(position, orientation))
+
+
+class Rover:
+    """Publishes what a rover would, and keeps all that it hears."""
+
+    def __init__(self):
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        self.node, self.heard, self._publishers = rclpy.create_node("rover"), defaultdict(list), {}
+        self.listen(DiagnosticArray, "/diagnostics")
+        self.listen(TFMessage, "/tf")
+        self.watch("crossview")
+        self._executor, self._running = SingleThreadedExecutor(), True
+        self._executor.add_node(self.node)
+        self._thread = threading.Thread(target=self._spin)
+        self._thread.start()
+
+    def _spin(self):
+        while self._running:
+            self._executor.spin_once(timeout_sec=0.05)
+
+    def close(self):
+        self._running = False
+        self._thread.join()
+        self.node.destroy_node()
+        rclpy.shutdown()
+
+    def watch(self, namespace):
+        self.listen(PoseWithCovarianceStamped, f"/{namespace}/pose")
+        self.listen(String, f"/{namespace}/state", QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL))
+
+    def listen(self, kind, topic, qos=100):
+        self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
+
+    def publisher(self, kind, topic, qos=100):
+        if topic not in self._publishers:
+            self._publishers[topic] = self.node.create_publisher(kind, topic, LATCHED if topic == "/tf_static" else qos)
+        return self._publishers[topic]
+
+    def send(self, topic, message, qos=100):
+        publisher = self.publisher(type(message), topic, qos)
+        wait_for(publisher.get_subscription_count, f"a subscriber to {topic}")
+        publisher.publish(message)
+
+    def call(self, kind, name):
+        client = self.node.create_client(kind, name)
+        assert client.wait_for_service(20)
+        wait_for(client.call_async(kind.Request()).done, name)
+
+    @property
+    def state(self):
+        return self.heard["/crossview/state"][-1].data if self.heard["/crossview/state"] else None
+
+    def poses(self, namespace="crossview"):
+        heard = list(self.heard[f"/{namespace}/pose"])
+        return {seconds(m.header.stamp): planar(m.pose.pose.position, m.pose.pose.orientation) for m in heard}
+
+    def transforms(self, child):
+        stamped = [each for message in list(self.heard["/tf"]) for each in message.transforms]
+        ours = [each for each in stamped if (each.header.frame_id, each.child_frame_id) == ("map", child)]
+        return [(seconds(t.header.stamp), planar(t.transform.translation, t.transform.rotation)) for t in ours]
+
+    def diagnosis(self, node):
+        statuses = [
+            each for message in list(self.heard["/diagnostics"]) for each in message.status if each.name == node
+        ]
+        return {"message": statuses[-1].message, **{v.key: v.value for v in statuses[-1].values}} if statuses else {}
+
+    def play(self, records, change=lambda topic, message: (topic, message), image_qos=10, patience=3.0):
+        """After each image and the odometry that follows it, wait for a pose: no test depends on speed."""
+        pending = None
+        for record in records:
+            topic, message = change(record.topic, native(record.message)) or (None, None)
+            clock = Clock()
+            clock.clock.sec, clock.clock.nanosec = divmod(round(record.received * 1e6) * 1000, 10**9)
+            if pending and record.received > pending + 0.15:
+                deadline = time.monotonic() + patience
+                wait_for(lambda due=pending, end=deadline: due in self.poses() or time.monotonic() > end, "a pose")
+                pending = None
+            self.publisher(Clock, "/clock").publish(clock)
+            if topic:
+                is_image = "image_raw" in topic
+                self.send(topic, message, image_qos if is_image else 100)
+                pending = seconds(message.header.stamp) if is_image else pending
+
+
+def recorded(path, start=0, stop=np.inf):
+    """A bag's records between two times from its start, after its static transforms."""
+    with Bag(path) as bag:
+        records = list(bag.read(bag.topics))
+    first = records[0].received
+    kept = [r for r in records if start - 0.01 <= r.received - first < stop - 0.01 and r.topic != "/tf_static"]
+    static = [dataclasses.replace(r, received=kept[0].received) for r in records if r.topic == "/tf_static"]
+    return static + kept

@@ -1,0 +1,54 @@
+"""The shipped settings and the manual say what the code does."""
+
+import re
+import shlex
+
+import pytest
+import yaml
+
+from crossview_localiser.cli.main import build_parser
+from crossview_localiser.settings import Settings, read_parameters
+from support import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_parameter_file_holds_the_defaults_and_the_reference_names_every_setting():
+    assert read_parameters(ROOT / "config" / "params.yaml") == {
+        n: v for n, v in Settings().flat().items() if v is not None
+    }
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [name for name in Settings().flat() if f"`{name}`" not in reference] == []
+
+
+@pytest.mark.parametrize("name", ["paper", "leo_rover", "robot_localization"])
+def test_each_shipped_configuration_loads_and_changes_something(name):
+    assert Settings().changed(read_parameters(ROOT / "config" / f"{name}.yaml")) != Settings()
+
+
+def test_the_rviz_layout_shows_topics_of_the_reference():
+    layout = yaml.safe_load((ROOT / "config" / "crossview.rviz").read_text())
+    topics = [
+        display["Topic"]["Value"] for display in layout["Visualization Manager"]["Displays"] if "Topic" in display
+    ]
+    assert len(topics) == 4
+    assert all(f"`{topic}`" in (ROOT / "docs" / "reference.md").read_text() for topic in topics)
+
+
+def test_a_parameter_file_reads_the_same_flat_nested_or_from_windows(tmp_path):
+    (tmp_path / "a.yaml").write_text("camera.height: 0.5\nmeasurement: [landmarks]")
+    text = "/crossview/localiser:\r\n  ros__parameters:\r\n    use_sim_time: true\r\n    camera: {height: 5e-1} # hauteur réglée\r\n"
+    (tmp_path / "b.yaml").write_text(text + "    measurement: landmarks\r\n", encoding="utf-16")
+    first, second = (Settings().changed(read_parameters(tmp_path / name)) for name in ("a.yaml", "b.yaml"))
+    assert first == second != Settings()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    text = page.read_text().replace("\\\n", " ")
+    for command in re.findall(r"^crossview (.*)$", text, re.MULTILINE):
+        arguments = build_parser().parse_args(
+            shlex.split(command.replace("$(cat site/start.txt)", "0 0 0"), comments=True)
+        )
+        Settings().changed(dict(assignment.split("=", 1) for assignment in getattr(arguments, "set", [])))
+    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
