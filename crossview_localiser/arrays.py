@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Every fast-maths licence but that of assuming away infinities and NaNs.
-_MATHS = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}, "error_model": "numpy"}
+_MATHS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "arcp", "nsz", "afn"}, "error_model": "numpy"}
 
 
 def kernel(function: _Function) -> _Function:
@@ -23,4 +23,4 @@ def kernel(function: _Function) -> _Function:
 
 def inner(function: _Function) -> _Function:
     """A function that only kernels call, and that allocates nothing: it is spared counting references."""
-    return cast(_Function, register_jitable(_nrt=False, **_MATHS)(function))
+    return register_jitable(_nrt=False, **_MATHS)(function)

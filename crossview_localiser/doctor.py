@@ -83,7 +83,7 @@ def check_drive(parts: Parts, path: Path, topics: Topics, site: SiteMap | None) 
             "topics",
             f"{len(recording)} images on {found.image}; calibration on {found.camera_info or 'no topic'}",
         )
-        steps, last = [], -np.inf
+        steps, last = list[tuple[View, Odometry | None]](), -np.inf
         for stamp, view, _ in islice(views(recording, parts), 30 * _FRAMES):
             if isinstance(view, View) and stamp - last > 0.9 and len(steps) < _FRAMES:
                 steps.append((view, recording.rig.odometry(last := stamp)))

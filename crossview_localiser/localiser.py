@@ -39,6 +39,10 @@ class Estimate:
 
 
 class Localiser:
+    state: State
+    update_requested: bool  # the next view counts even if nothing has moved
+    _key: Gaussian | None  # the best guess at the last view that counted
+
     def __init__(
         self, settings: Settings, frame: MapFrame, measurements: Sequence[Measurement], camera_height: float
     ) -> None:
@@ -76,9 +80,9 @@ class Localiser:
         heading = None if yaw is None else (yaw, float(np.radians(self._settings.initial_sigma_deg)))
         self.hypotheses.start(hint, heading)
         self.motion.forget()
-        self.state: State = "searching"
+        self.state = "searching"
         self.update_requested = False
-        self._key: Gaussian | None = None
+        self._key = None
 
     def hint(self, pose: Sequence[float]) -> Gaussian:
         """A pose that a user gives, with the doubt that such a pose deserves."""

@@ -27,5 +27,5 @@ def locate(localiser: Localiser, view: View, most: int = 10) -> tuple[list[Place
     poses = np.array([place.particles.gaussian.mean for place in found]).reshape(-1, 3)
     scores = np.array([place.log_odds for place in found])
     best = distinct(poses, scores, 2 * localiser.precision, 0.2, most)
-    places = [Place(*poses[index].tolist(), float(scores[index])) for index in best]
+    places = [Place(*row) for row in np.column_stack([poses, scores])[best].tolist()]
     return places, is_decisive([place.score for place in places])

@@ -26,7 +26,7 @@ class _Group(BaseModel):
 
 
 class CameraSettings(_Group):
-    height: float | None = Field(None, gt=0)
+    height: float | None = Field(default=None, gt=0)
     pitch_deg: float | None = None
     roll_deg: float | None = None
     yaw_deg: float | None = None
@@ -37,8 +37,8 @@ class CameraSettings(_Group):
     model: Literal["calibrated", "equirectangular"] = "calibrated"
     polarisation: Channel = "none"
     ignore_mask: str = ""
-    working_size: int = Field(640, ge=64, le=1024)
-    crop_deg: float = Field(360, gt=10, le=360)
+    working_size: int = Field(default=640, ge=64, le=1024)
+    crop_deg: float = Field(default=360, gt=10, le=360)
 
     @field_validator("polarisation", mode="before")
     @classmethod
@@ -48,7 +48,7 @@ class CameraSettings(_Group):
 
 class EmbeddingSettings(_Group):
     model: str = ""
-    log10_base: float | None = Field(None, gt=0, le=100)
+    log10_base: float | None = Field(default=None, gt=0, le=100)
 
 
 class ModelSettings(_Group):
@@ -75,9 +75,9 @@ class BirdseyeSettings(_Group):
 class ConstantVelocitySettings(_Group):
     """Equation 6 of Holden et al."""
 
-    step: float = Field(0.25, ge=0)
-    step_sigma: float = Field(0.1, gt=0)
-    turn_sigma_deg: float = Field(15, gt=0)
+    step: float = Field(default=0.25, ge=0)
+    step_sigma: float = Field(default=0.1, gt=0)
+    turn_sigma_deg: float = Field(default=15, gt=0)
 
 
 class Settings(_Group):
@@ -87,20 +87,20 @@ class Settings(_Group):
     motion: Literal["auto", "odometry", "visual", "constant_velocity"] = "auto"
     filter: Literal["guided", "bootstrap"] = "guided"
     runtime: RuntimeName = "auto"
-    threads: int = Field(2, ge=1, le=256)
-    min_particles: int = Field(200, ge=10, le=MAX_PARTICLES)
-    max_particles: int = Field(1000, ge=10, le=MAX_PARTICLES)
-    random_seed: int = Field(0, ge=0)
-    update_min_d: float | None = Field(None, ge=0)
-    update_min_a: float = Field(0.15, ge=0)
-    update_min_period: float = Field(0, ge=0)
-    initial_sigma: float | None = Field(None, gt=0)
-    initial_sigma_deg: float = Field(10, gt=0)
-    global_frame_id: str = Field("map", min_length=1)
-    odom_frame_id: str = Field("odom", min_length=1)
-    base_frame_id: str = Field("base_link", min_length=1)
+    threads: int = Field(default=2, ge=1, le=256)
+    min_particles: int = Field(default=200, ge=10, le=MAX_PARTICLES)
+    max_particles: int = Field(default=1000, ge=10, le=MAX_PARTICLES)
+    random_seed: int = Field(default=0, ge=0)
+    update_min_d: float | None = Field(default=None, ge=0)
+    update_min_a: float = Field(default=0.15, ge=0)
+    update_min_period: float = Field(default=0, ge=0)
+    initial_sigma: float | None = Field(default=None, gt=0)
+    initial_sigma_deg: float = Field(default=10, gt=0)
+    global_frame_id: str = Field(default="map", min_length=1)
+    odom_frame_id: str = Field(default="odom", min_length=1)
+    base_frame_id: str = Field(default="base_link", min_length=1)
     tf_broadcast: bool = True
-    transform_tolerance: float = Field(1.0, ge=0)
+    transform_tolerance: float = Field(default=1.0, ge=0)
     camera: CameraSettings = CameraSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     birdseye: BirdseyeSettings = BirdseyeSettings()

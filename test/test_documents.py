@@ -37,7 +37,8 @@ def test_the_rviz_layout_shows_topics_of_the_reference():
 
 def test_a_parameter_file_reads_the_same_flat_nested_or_from_windows(tmp_path):
     (tmp_path / "a.yaml").write_text("camera.height: 0.5\nmeasurement: [landmarks]")
-    text = "/crossview/localiser:\r\n  ros__parameters:\r\n    use_sim_time: true\r\n    camera: {height: 5e-1} # hauteur réglée\r\n"
+    text = "/crossview/localiser:\r\n  ros__parameters:\r\n    use_sim_time: true\r\n"
+    text += "    camera: {height: 5e-1} # hauteur réglée\r\n"
     (tmp_path / "b.yaml").write_text(text + "    measurement: landmarks\r\n", encoding="utf-16")
     first, second = (Settings().changed(read_parameters(tmp_path / name)) for name in ("a.yaml", "b.yaml"))
     assert first == second != Settings()

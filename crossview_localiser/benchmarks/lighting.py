@@ -15,7 +15,7 @@ from crossview_localiser.settings import Settings
 from crossview_localiser.simulation.scenario import Scenario
 
 CHANNELS = ("0", "45", "90", "135", "intensity")
-_FRAMES = 76  # one lap
+_FRAMES = 96  # one lap
 
 
 def run(settings: Settings, seed: int) -> dict[str, Any]:

@@ -19,26 +19,6 @@ COLUMNS = (
     "stamp", "state", "x", "y", "yaw", "var_x", "cov_xy", "var_y", "var_yaw", "segment_ms", "localise_ms",
     "fit", "motion", "tilt_roll", "tilt_pitch", "guess_x", "guess_y", "guess_yaw", "skipped",
 )  # fmt: skip
-    "stamp",
-    "state",
-    "x",
-    "y",
-    "yaw",
-    "var_x",
-    "cov_xy",
-    "var_y",
-    "var_yaw",
-    "segment_ms",
-    "localise_ms",
-    "fit",
-    "motion",
-    "tilt_roll",
-    "tilt_pitch",
-    "guess_x",
-    "guess_y",
-    "guess_yaw",
-    "skipped",
-]
 _SNAPSHOTS = 6
 
 

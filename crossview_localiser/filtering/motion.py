@@ -62,7 +62,7 @@ class Motion:
         distance, turn = np.hypot(x, y), abs(yaw)
         if not step.measured or distance >= self._least or turn >= settings.update_min_a:
             return True
-        panned = max(abs(se2.wrap(view.mount.yaw - key.mount.yaw)), abs(view.mount.pitch - key.mount.pitch))
+        panned = max(abs(float(se2.wrap(view.mount.yaw - key.mount.yaw))), abs(view.mount.pitch - key.mount.pitch))
         # A parked rover whose view changes has been carried off, or can see again.
         parked = distance < 0.02 * self._height and turn < 0.005
         return bool(panned >= settings.update_min_a or (parked and _likeness(key, view) < 0.35))

@@ -93,11 +93,10 @@ def _correlate(before: _Frame, now: _Frame) -> list[Array]:
     rows, columns = template.shape
     side = int(np.hypot(rows, columns)) // 2 * 2 + 1
     middle = patch.mean(axis=(0, 1))
-    candidates = []
+    padded, candidates = np.pad(ground, side // 2), []
     for turn in _TURNS:
         spin = cv2.getRotationMatrix2D(((columns - 1) / 2, (rows - 1) / 2), -np.degrees(turn), 1.0)
         spin[:, 2] += ((side - columns) / 2, (side - rows) / 2)
-        padded = cv2.copyMakeBorder(ground, *[side // 2] * 4, cv2.BORDER_CONSTANT)
         # A rover moves roughly the way it faces, which leaves a narrow strip to search at each turn.
         ends = [
             se2.apply(np.array([d * np.cos(turn / 2), d * np.sin(turn / 2), turn]), middle) for d in (-1.2, _LONGEST)

@@ -141,7 +141,7 @@ def pixels_with_rays(camera: Camera) -> Array:
 def look_up(image: Array, uv: Array, outside: float = 0.0) -> Array:
     """Sample `image` bilinearly at pixels (rows, columns, 2) that may be NaN."""
     table = np.fmin(np.fmax(uv.astype(np.float32), -9), 30_000)
-    return cv2.remap(image, table, None, cv2.INTER_LINEAR, borderValue=(outside,))  # type: ignore[call-overload, no-any-return]
+    return cv2.remap(image, table, None, cv2.INTER_LINEAR, borderValue=(outside,))  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

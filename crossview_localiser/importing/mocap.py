@@ -42,12 +42,7 @@ def clock_offset(footage: Iterable[tuple[float, Array]], base: Trajectory) -> fl
     for stamp, image in footage:
         grey = cv2.cvtColor(shrink(image, 320), cv2.COLOR_RGB2GRAY)
         if previous is not None:
-            flow = cv2.calcOpticalFlowFarneback(
-                previous, grey, np.zeros((*grey.shape, 2), np.float32), 0.5, 4, 21, 2, 5, 1.1, 0
-            )
-            middle = np.s_[:, grey.shape[1] // 3 : -grey.shape[1] // 3]
-            detail = np.abs(cv2.Sobel(previous, cv2.CV_32F, 1, 0))[middle] + 1e-6
-            pans.append(np.average(flow[..., 0][middle], weights=detail))
+            pans.append(_pan(previous, grey))
         stamps.append(stamp)
         previous = grey
     unclear = CrossviewError(
@@ -73,3 +68,17 @@ def clock_offset(footage: Iterable[tuple[float, Array]], base: Trajectory) -> fl
     if scores.max() < 0.8 or 1 - rival < 1.5 * (1 - scores.max()):
         raise unclear
     return float(max(best + np.arange(-0.04, 0.04, 0.004), key=agreement))
+
+
+def _pan(before: Array, after: Array) -> float:
+    """How far the picture has moved sideways, in pixels, apart from the spreading that driving forwards causes."""
+    corners = cv2.goodFeaturesToTrack(before, 150, 0.005, 6)
+    if corners is None:
+        return 0.0
+    moved, tracked, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, corners.copy(), maxLevel=4)
+    start, shift = corners[tracked > 0] - np.array(before.shape[::-1]) / 2, (moved - corners)[tracked > 0][:, 0]
+    terms, weights = np.column_stack([np.ones(len(start)), start[:, 0], start.prod(axis=1)]), np.ones(len(start))
+    for _ in range(6):  # least absolute deviations, by reweighting
+        fit = np.linalg.lstsq(terms * weights[:, None], shift * weights, rcond=None)[0]
+        weights = (np.abs(terms @ fit - shift) + 0.1) ** -0.5
+    return float(fit[0])

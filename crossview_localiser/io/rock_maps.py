@@ -39,7 +39,7 @@ def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
         for top, bottom in frame.bands():
             band = rows(top, bottom)
             level = np.maximum(np.maximum(band[..., 0], band[..., 1]), band[..., 2]) * (band[..., 3] > 127)
-            white, ones = white + np.count_nonzero(level > 127), ones + np.count_nonzero(level == 1)
+            white, ones = white + int(np.count_nonzero(level > 127)), ones + int(np.count_nonzero(level == 1))
             known = level != NO_DATA_GREY
             yield cells(
                 level > threshold, known & (aerial.rows(top, bottom)[..., 3] > 127) if aerial.has_gaps else known

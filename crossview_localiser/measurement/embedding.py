@@ -101,10 +101,10 @@ class Embedding:
             local[:, :2] = np.minimum(local[:, :2], self.frame.size)
             poses = se2.compose(self.frame.pose, np.unique(local, axis=0))
             self._blocks[column, row] = poses, self.embed(poses)
-        poses, embeddings = zip(*(self._blocks[block] for block in wanted if block in self._blocks), strict=True)
+        ready = [self._blocks[block] for block in wanted if block in self._blocks]
         while len(self._blocks) > _BLOCKS_KEPT:
             del self._blocks[next(iter(self._blocks))]
-        return np.concatenate(poses), np.concatenate(embeddings)
+        return np.concatenate([poses for poses, _ in ready]), np.concatenate([vectors for _, vectors in ready])
 
 
 @dataclass(frozen=True, eq=False)

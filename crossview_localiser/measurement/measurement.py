@@ -83,7 +83,7 @@ def ground_support(pose: Array, cell: float) -> frozenset[int]:
 
 def distinct(poses: Array, scores: Array, metres: float, radians: float, most: int) -> list[int]:
     """The indices of the best poses, leaving out any that lies beside a better one."""
-    remaining, chosen = np.argsort(-scores, kind="stable")[:4000], []
+    remaining, chosen = np.argsort(-scores, kind="stable")[:4000], list[int]()
     while len(remaining) and len(chosen) < most:
         chosen.append(int(remaining[0]))
         delta = poses[remaining] - poses[remaining[0]]

@@ -74,7 +74,7 @@ class Rig:
 
     def is_behind(self, stamp: float, frame: str) -> bool:
         """Whether a short wait would bring messages that an image of this stamp needs."""
-        timelines = [self._imu, *(stream.timeline for stream in self._odometry.values())]
+        timelines: list[Timeline[Any]] = [self._imu, *(stream.timeline for stream in self._odometry.values())]
         return any(line.is_behind(stamp) for line in timelines) or self._tree.is_behind(self._base, frame, stamp)
 
     def odometry(self, stamp: float) -> Odometry | None:
@@ -148,7 +148,8 @@ class Rig:
     def _visible_pixels(self, camera: Camera) -> Array | None:
         visible = None
         if self._body is not None:
-            _require_same_shape("camera.ignore_mask", *self._body.shape[::-1], camera.width, camera.height)
+            height, width = self._body.shape
+            _require_same_shape("camera.ignore_mask", width, height, camera.width, camera.height)
             visible = ~resize(self._body, camera.width, camera.height)
         if self._settings.camera.crop_deg < 360:
             rays = pixel_rays(camera)

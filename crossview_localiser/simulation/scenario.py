@@ -84,7 +84,7 @@ class Scenario:
         rng, exposure = np.random.default_rng(self.seed), polarisation.AutoExposure()
         lamp = Light(self.light.azimuth + 2.2, np.radians(12), 0.03, 2.0 * self.lamp)
         for tick in range(0, len(self.drive.stamps), every):
-            lit = [self.light, lamp] if self.lamp and self._leg(tick) % 2 else [self.light]
+            lit = [self.light, lamp] if self.lamp and self.leg(tick) % 2 else [self.light]
             lights = [replace(light, strength=light.strength * exposure.gain) for light in lit]
             picture = self.renderer.ground(self.camera, self.eye(tick), *lights)
             if self.polarised or self.lamp:
@@ -117,7 +117,7 @@ class Scenario:
         if self.camera.model != "equirectangular":
             write_calibration(out / "camera.yaml", self.camera)
 
-    def _leg(self, tick: int) -> int:
+    def leg(self, tick: int) -> int:
         """Which of the testbed's five legs a tick lies on."""
         corners = _TESTBED_ROUTE[1:] * self.renderer.site.size
         reached = np.linalg.norm(self.drive.truth[:, None, :2, 3] - corners, axis=-1).argmin(axis=0)

@@ -70,7 +70,9 @@ def _render(renders: Array, rng: np.random.Generator) -> tuple[Array, Array, Arr
     else:
         image = recolour(image, rng)
     _, labels, stats, _ = cv2.connectedComponentsWithStats((rock > 0.3).view(np.uint8))
-    smallness = np.append(0, (16 / np.sqrt(stats[1:, cv2.CC_STAT_AREA])).clip(0.4, 3)).astype(np.float32)[labels]
+    smallness = np.append(0, (16 / np.sqrt(stats[1:, cv2.CC_STAT_AREA])).clip(0.4, 3)).astype(np.float32)[
+        labels.astype(int)
+    ]
     outline = cv2.morphologyEx(rock, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
     return image, rock, 0.5 + outline + 1.2 * cv2.dilate(smallness, np.ones((13, 13), np.uint8))
 

@@ -65,8 +65,10 @@ def test_replay_tracks_and_writes_its_four_files(replay, tmp_path):
 
 
 def test_the_demo_runs_without_torch_or_ros(tmp_path):
-    blocked = "import sys; sys.modules.update(torch=None, transformers=None, rclpy=None)"
-    script = f"{blocked}; from crossview_localiser.cli.main import main; sys.exit(main(['demo', '--out', 'démo <b>']))"
+    script = (
+        "import sys; from crossview_localiser.cli.main import main; assert main(['demo', '--out', 'démo <b>']) == 0;"
+        "assert not {'torch', 'transformers', 'rclpy'} & sys.modules.keys()"
+    )
     said = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout

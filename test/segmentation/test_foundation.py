@@ -49,7 +49,7 @@ def test_dinov2_finds_a_boulder(boulder):
 
 
 def test_llmdet_gives_clipped_boxes_above_the_threshold_only(tiny_llmdet, boulder, monkeypatch):
-    monkeypatch.setattr("crossview_localiser.segmentation.llmdet_sam2.THRESHOLD", -1.0)
+    monkeypatch.setattr("crossview_localiser.segmentation.llmdet_sam2.THRESHOLD", 0.0)
     boxes = tiny_llmdet.boxes(boulder.image)
     assert boxes.shape == (6, 4)
     assert 0 <= boxes.min() < boxes.max() <= 1

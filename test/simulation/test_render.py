@@ -44,12 +44,15 @@ def test_a_seed_gives_one_scenario_and_its_odometry_slips():
 
 
 def test_the_testbeds_lamp_lights_alternate_legs_and_exposure_follows_it():
-    lap = Scenario.random("testbed", 0, 76)
+    lap = Scenario.random("testbed", 0, 96)
     assert_allclose(lap.renderer.site.size, [19, 11.4])
     lap = replace(lap, camera=lap.camera.resized(48, 27)).with_polarisation()
     dark, lit = ([seen.image for _, seen in replace(lap, lamp=lamp).pictures()] for lamp in (0.0, 1.0))
     assert polarisation.degree_and_angle(dark[0])[0][15:].mean() > 0.02
     ratio = np.array([after[30:].mean() / before[30:].mean() for before, after in zip(dark, lit, strict=True)])
-    switched_on = np.flatnonzero(np.diff(ratio) > 0.35) + 1
-    assert len(switched_on) == 2
+    legs = [lap.leg(tick) for tick in range(0, 960, 10)]
+    switched_on, switched_off = (np.searchsorted(legs, pair) for pair in ([1, 3], [2, 4]))
+    assert_allclose(ratio[: switched_on[0]], 1)
+    assert (ratio[switched_on] > 1.3).all()
+    assert (ratio[switched_off] < 0.8).all()
     assert (ratio[switched_on + 6] < 0.85 * ratio[switched_on]).all()

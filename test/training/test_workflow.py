@@ -148,9 +148,7 @@ def test_the_papers_transformer_trains_from_a_file_exports_and_weighs_particles(
         "--pretrained",
         tmp_path / "deit.safetensors",
     ]
-    first, last = first_and_last_loss(
-        crossview("train", "encoder", *training, "--steps=4", "--rho=0.05", "--out", tmp_path / "run")
-    )
+    first, last = first_and_last_loss(crossview("train", "encoder", *training, "--steps=10", "--out", tmp_path / "run"))
     assert last < first
     trained = load_file(tmp_path / "run" / "weights.safetensors")
     assert_allclose(trained["aerial.backbone.blocks.11.mlp.fc1.weight"], start["blocks.11.mlp.fc1.weight"], atol=1e-3)

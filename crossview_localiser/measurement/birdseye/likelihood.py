@@ -39,7 +39,10 @@ class Birdseye:
         )
         self.elevation, self.map_frame = elevation, aerial.frame
         step = self.pixel * self.matcher.spacing
-        self.precision, self.floor = 2 * self.pixel + step, (0.4 * step, 0.15 * self.matcher.heading_step)
+        self.precision, self.floor = (
+            2 * self.pixel + step,
+            (float(np.hypot(0.4 * step, 0.07 * camera_height)), 0.15 * self.matcher.heading_step),
+        )
         self.search_side = 1000 * self.pixel
         # Chance is sampled where the map has data, in a window small enough for a grid to keep.
         rng = np.random.default_rng(0)

@@ -30,7 +30,7 @@ def guess_poses(
 ) -> tuple[Array, Array, Array]:
     """About `most` guesses inside a rectangle and a prior: poses, covariances, and blob, rock, blob, rock."""
     nearby = rocks_within(rocks, low - FARTHEST, high + FARTHEST)
-    whole_first = np.argsort(blobs.cut.any(axis=1)[: 2 * _ANCHORS], kind="stable")[:_ANCHORS]
+    whole_first = np.argsort(blobs.cut[: 2 * _ANCHORS].any(axis=1), kind="stable")[:_ANCHORS]
     anchors = {int(i): _candidates(blobs, i, rocks, nearby, prior) for i in whole_first}
     # Rare rocks first: they give the fewest guesses for the same chance of a right one.
     pairs = sorted(combinations(anchors, 2), key=lambda pair: len(anchors[pair[0]][0]) * len(anchors[pair[1]][0]))

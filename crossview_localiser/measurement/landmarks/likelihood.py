@@ -87,7 +87,8 @@ class LandmarkObservation:
         tall, missing = 0.04 / self.blobs.pixel, 0
         for (u, v), wide in zip(uv[plain], half[plain], strict=True):
             window = np.s_[max(0, int(v - wide - tall)) : int(v + wide + tall), int(u - wide) : int(u + wide)]
-            missing += not mask[window].any() and (self.view.visible is None or self.view.visible[window].all())
+            hidden = self.view.visible is not None and not self.view.visible[window].all()
+            missing += not (hidden or mask[window].any())
         return missing
 
     def _guess(self, low: Array, high: Array, prior: Gaussian | None, tries: int, kept: int) -> tuple[Array, Array]:
