@@ -85,7 +85,7 @@ class Parts:
         frame = aerial.frame
 
         def segment() -> RockMap:
-            if frame.width * frame.height < 10**8 and len(np.unique(aerial.rows(0, frame.height)[::2, ::2, 1])) <= 3:
+            if frame.width * frame.height < 2e7 and len(np.unique(aerial.rows(0, frame.height)[::2, ::2, 1])) <= 3:
                 raise CrossviewError(
                     "the map has at most three grey levels, so it is an occupancy grid or a mask and not an aerial "
                     "photograph; if it shows rocks in white on black, also pass it as --map-rocks (map_rocks:=)"

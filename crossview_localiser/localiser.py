@@ -42,6 +42,8 @@ class Localiser:
     state: State
     update_requested: bool  # the next view counts even if nothing has moved
     _key: Gaussian | None  # the best guess at the last view that counted
+    _evidence: Evidence | None  # that view
+    _unsearched = 0  # the regions of the map that it has not been tried in
 
     def __init__(
         self, settings: Settings, frame: MapFrame, measurements: Sequence[Measurement], camera_height: float
@@ -59,20 +61,15 @@ class Localiser:
         self.update_requested = False
 
         self.hypotheses.predict(step)
-        evidence = self.observe(view)
-        if evidence:
-            self.hypotheses.weigh(evidence)
-            self.hypotheses.settle(self.precision)
-            if not self.hypotheses.confirmed:
-                self.hypotheses.search(evidence)
-                self.hypotheses.settle(self.precision)
+        self._evidence, self._unsearched = self.observe(view), len(self.sweep)
+        if self._evidence:
+            self.hypotheses.weigh(self._evidence)
+        self._search_and_judge(coasting=step.measured)
 
-        best = self.hypotheses.all[0] if self.hypotheses.all else None
-        self._key = best.particles.estimate(self.precision) if best else None
-        self._judge(coasting=step.measured and self.state == "tracking")
-        fixed = evidence and best and best.fit > 0 and self.state == "tracking"
+        best = self.hypotheses.all[0] if self.hypotheses.all and self._evidence else None
+        fixed = best and best.fit > 0 and self.state == "tracking"
         self.motion.advance(view, odometry, step, self._key if fixed else None)
-        fit, tilt = (best.fit, best.tilt) if best and evidence else (float("nan"), None)
+        fit, tilt = (best.fit, best.tilt) if best else (float("nan"), None)
         return Estimate(view.stamp, self.state, self._reported(self._key), fit, tilt, self.motion.source)
 
     def start(self, hint: Gaussian | None = None, yaw: float | None = None) -> None:
@@ -82,7 +79,7 @@ class Localiser:
         self.motion.forget()
         self.state = "searching"
         self.update_requested = False
-        self._key = None
+        self._key = self._evidence = None
 
     def hint(self, pose: Sequence[float]) -> Gaussian:
         """A pose that a user gives, with the doubt that such a pose deserves."""
@@ -112,16 +109,23 @@ class Localiser:
         self._floor = Gaussian.around(np.zeros(3), *measurements[0].floor).covariance
         self.sweep = Sweep(frame, min(measurement.search_side for measurement in measurements), 2 * self._height)
         counts = min(settings.min_particles, settings.max_particles), settings.max_particles
-        self.hypotheses = Hypotheses(self.sweep, counts, settings.filter == "guided", self._rng)
+        self.hypotheses = Hypotheses(self.sweep, counts, self.precision, settings.filter == "guided", self._rng)
 
-    def _judge(self, coasting: bool) -> None:
-        limit = self.precision * (_COASTING if coasting else 1.0)
-        if self._key and self.hypotheses.confirmed and self._key.spread < limit:
+    def _search_and_judge(self, coasting: bool) -> None:
+        hypotheses = self.hypotheses
+        if self._evidence and self._unsearched and not hypotheses.confirmed:
+            self._unsearched, coasting = self._unsearched - 1, False
+            hypotheses.search(self._evidence)
+        self._key = hypotheses.all[0].particles.estimate(self.precision) if hypotheses.all else None
+        limit = self.precision * (_COASTING if coasting and self.state == "tracking" else 1.0)
+        if self._key and hypotheses.confirmed and self._key.spread < limit:
             self.state = "tracking"
         else:
             self.interrupt()
 
     def _between_updates(self, view: View, step: Step) -> Estimate:
+        if self.state != "tracking":  # a parked rover goes on searching a large map with the view that it has
+            self._search_and_judge(coasting=False)
         guess = self._key and self._key.moved(step.motion.mean, step.motion.covariance)
         return Estimate(view.stamp, self.state, self._reported(guess), motion=self.motion.source)
 

@@ -226,3 +226,22 @@ def test_the_papers_filter_follows_a_rover_like_the_papers(rng):
 def test_a_seed_repeats_a_run():
     first, second = (drive(sketched(), hinted(sketched()), TICKS[:4])[1] for _ in range(2))
     assert first.tolist() == second.tolist()
+
+
+def test_a_parked_rover_searches_all_of_a_map_too_large_for_one_frame():
+    masks, frame = sketched(), sketched().site.frame
+    wide = MapFrame(8 * frame.width, frame.height, frame.resolution, (-7 * frame.size[0], 0, 0))
+    rock = np.pad(masks.site.rocks.rock(0, 9999), ((0, 0), (7 * frame.width, 0)))
+    session = session_on(SiteMap(wide, RockMap.from_mask(rock, wide)))
+    estimates = [session.step(replace(masks.view(20), stamp=second), masks.odometry(20)) for second in range(3)]
+    assert [estimate.state for estimate in estimates] == ["searching", "searching", "tracking"]
+    assert distance(estimates[-1].pose.mean, masks.scenario.drive.planar[20]) < 0.05
+
+
+def test_after_an_interruption_the_same_view_confirms_the_pose_again():
+    masks, session = sketched(), hinted(sketched())
+    last = drive(masks, session, TICKS[:3])[0][-1]
+    session.localiser.interrupt()
+    session.localiser.update_requested = True
+    assert session.state == "lost"
+    assert session.step(replace(masks.view(20), stamp=last.stamp + 9), masks.odometry(20)).pose

@@ -39,22 +39,25 @@ class Hypothesis:
     tilt: tuple[float, float] | None = None
     support: dict[int, None] = field(default_factory=dict)  # an ordered set of the features it has used
 
-    def credit(self, fit: float, review: Review) -> float:
-        """Note a view's fit, and return what it adds to the odds."""
+    def credit(self, fit: float, review: Review, parallax: float = 1.0) -> float:
+        """Note a view's fit, and return what it adds to the odds. `parallax` is 0 for a view from the same place."""
         self.fit, self.tilt = fit + review.penalty, review.tilt
         if self.log_odds < CONFIRMED:
             self.fit += _UNEXPLAINED * review.unexplained
         new = len(review.support - self.support.keys()) / len(review.support) if review.support else 0.0
         self.support = dict.fromkeys([*self.support, *review.support][-_REMEMBERED:])
-        return max(self.fit, _WORST_VIEW) if self.fit < 0 else self.fit * (_SEEN_AGAIN + (1 - _SEEN_AGAIN) * new)
+        return max(self.fit, _WORST_VIEW) if self.fit < 0 else self.fit * (new + (1 - new) * _SEEN_AGAIN * parallax)
 
 
 class Hypotheses:
     """The best comes first. `guided` false leaves the paper's plain filter: predict, weigh, resample."""
 
-    def __init__(self, sweep: Sweep, counts: tuple[int, int], guided: bool, rng: np.random.Generator) -> None:
+    def __init__(
+        self, sweep: Sweep, counts: tuple[int, int], precision: float, guided: bool, rng: np.random.Generator
+    ) -> None:
         self.all: list[Hypothesis] = []
         self._sweep, self._counts, self._guided, self._rng = sweep, counts, guided, rng
+        self._precision, self._parallax = precision, 0.0
         self._yaw: tuple[float, float] | None = None
 
     def start(self, hint: Gaussian | None = None, yaw: tuple[float, float] | None = None) -> None:
@@ -64,6 +67,7 @@ class Hypotheses:
             self._sweep.restart_near(hint.mean)
 
     def predict(self, step: Step) -> None:
+        self._parallax = min(1.0, float(np.hypot(*step.motion.mean[:2])) / (2 * self._precision))
         for hypothesis in self.all:
             particles = hypothesis.particles
             if len(particles.poses) != self._counts[1] or np.ptp(particles.log_weights) > 0:
@@ -79,14 +83,16 @@ class Hypotheses:
                 posterior, fit = weighing.update(predicted, evidence, self._counts, self._rng)
             else:
                 posterior, fit = evidence.weigh(predicted.poses, predicted.log_weights)
-            hypothesis.log_odds += hypothesis.credit(fit, evidence.review(posterior.gaussian.mean))
+            hypothesis.log_odds += hypothesis.credit(fit, evidence.review(posterior.gaussian.mean), self._parallax)
             if fit > _MISFIT or not self._guided:
                 hypothesis.particles = posterior
+        self._settle()
 
     def search(self, evidence: weighing.Evidence) -> None:
         """Add the places, in the next region of the map, that this view suggests."""
         if self._guided or not self.all:
             self.all += self.find(evidence)
+            self._settle()
 
     def find(self, evidence: weighing.Evidence) -> list[Hypothesis]:
         region = self._sweep.next(self._yaw and (self._yaw[0] + evidence.viewpoint[2], self._yaw[1]))
@@ -100,12 +106,12 @@ class Hypotheses:
             place.log_odds = place.fit + _UNASKED
         return found
 
-    def settle(self, precision: float) -> None:
+    def _settle(self) -> None:
         """Rank the hypotheses, and drop those that are hopeless or repeat a better one."""
         ranked = sorted(self.all, key=lambda hypothesis: -hypothesis.log_odds)
         self.all = []
         for hypothesis in ranked:
-            repeated = any(_same_place(hypothesis, better, precision) for better in self.all)
+            repeated = any(_same_place(hypothesis, better, self._precision) for better in self.all)
             hopeful = hypothesis.log_odds > max(_ABANDONED, ranked[0].log_odds - 3 * _LEAD)
             if len(self.all) < _RIVALS and not repeated and (hopeful or not self._guided):
                 self.all.append(hypothesis)
@@ -124,6 +130,7 @@ class Hypotheses:
         self._sweep.restart_near(pose)
         if self.all:
             self.all[0].log_odds = min(self.all[0].log_odds, CONFIRMED - _CREDIT)
+            self.all[0].support = {}  # so that the same view can confirm it again, as it did before
 
     def poses(self) -> Array:
         """Evenly weighted poses of every hypothesis, for display."""

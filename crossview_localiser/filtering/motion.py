@@ -47,7 +47,9 @@ class Motion:
             return _STILL
         if kind == "constant_velocity":
             self.source, paper = kind, self._settings.constant_velocity
-            return ConstantVelocityStep(paper.step, paper.step_sigma, np.radians(paper.turn_sigma_deg))
+            period = self._settings.update_min_period
+            share = min(1.0, (view.stamp - key.stamp) / period) if period else 1.0
+            return ConstantVelocityStep(share * paper.step, paper.step_sigma, np.radians(paper.turn_sigma_deg))
         self.source = "guess"
         return self._guess(view.stamp - key.stamp)
 

@@ -30,7 +30,7 @@ def read_text(path: Path, what: str) -> str:
 
 def read_yaml(path: Path, what: str) -> dict[str, Any]:
     try:
-        content = next(yaml.safe_load_all(read_text(path, what)), None)
+        content = next(yaml.safe_load_all(read_text(path, what).replace("\u00a0", " ")), None)
     except yaml.YAMLError as error:
         raise CrossviewError(f"the {what} {path} is not valid YAML: {error}") from error
     if not isinstance(content, dict):

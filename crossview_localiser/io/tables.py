@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.files import read_text
 
+# A blank row, or a comment; but not a spreadsheet's #N/A or #VALUE!, which stands for a missing number.
+_IGNORED = re.compile(r'[\s,;"]*($|#(?!N/A|[A-Z/0]+[!?]))')
 _DECIMAL = r"[-+]?\d*{0}\d+(?:[eE][-+]?\d+)?"
 
 
@@ -33,8 +36,8 @@ class Table:
 
     def __init__(self, path: Path, what: str) -> None:
         self.name = f"the {what} {path}"
-        text = read_text(path, what).replace("\u2212", "-").replace("\u00a0", " ")
-        lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')[:1] not in ("", "#")]
+        text = unicodedata.normalize("NFKC", read_text(path, what)).replace("\u2212", "-")
+        lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if not _IGNORED.match(line)]
         # The data decide the separator, since a title may contain anything.
         sample = lines[len(lines) // 2][1].strip(" ") if lines else ""
         spaced = len(re.split(r"(?<!,) +(?!,)", sample)) > 3

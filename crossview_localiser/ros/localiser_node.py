@@ -127,7 +127,10 @@ class LocaliserNode(CrossviewNode):
             if last and (last.launch_id == launch != "" or not self._session.has_hint):
                 self.get_logger().info(f"taking the last pose, {last.pose}, as a hint")
                 self._session.restart(last.pose)
-        self._session.set_map(site)
+        try:
+            self._session.set_map(site)
+        except CrossviewError as error:  # only a later map can fail here, and the one in use is still good
+            self.get_logger().warning(f"ignored a new map: {error}")
         self._outputs.set_state(self._session.state)
 
     def _restart(self, hint: Hint) -> None:
@@ -142,6 +145,7 @@ class LocaliserNode(CrossviewNode):
         if self._session.localiser:
             self._session.localiser.interrupt()
             self._request_update()
+            self._outputs.set_state(self._session.state)
 
     def _localise(self, message: Any) -> None:
         header, rig = message.header, self._rig

@@ -39,6 +39,7 @@ def test_markers_read_the_same_from_any_spreadsheet(content, tmp_path):
     [
         ("u;v;x;y\n1.234;2;1,5;2,5", "line 2.*'1.234'"),
         ("u,v,x,y\n1,2,,4", "line 2"),
+        ("u,v,x,y\n#REF!,2,3,4", "line 2.*#REF!"),
         ("a,b\n1,2", "columns u, v, x and y"),
         ("u,v,x,y\n1,5,2,5,3,5,4,5", "line 2"),
     ],
