@@ -28,7 +28,7 @@ setup(
         "lz4",
         "matplotlib>=3.5",
         "mcap>=1.2",
-        "numba>=0.57",
+        "numba>=0.57,!=0.58.0",  # that release claims to run on NumPy 1.21, and does not
         "numpy>=1.21",
         # On Arm it would replace a Jetson's own GPU build, which has another name; see the `cpu` extra.
         'onnxruntime>=1.16; platform_machine != "aarch64"',

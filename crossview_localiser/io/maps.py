@@ -74,7 +74,7 @@ def read_elevation(path: Path, frame: MapFrame, map_path: Path | None = None) ->
             raster, source, grid, target, dtype="float64", nodata=np.nan, resampling=Resampling.bilinear
         ) as view:
             heights = view.read(1) * raster.dataset.scales[0]
-    except RasterioError as error:
+    except (RasterioError, OSError) as error:
         raise CrossviewError(f"cannot read the elevation model {path}: {error.__cause__ or error}") from error
     missing = ~(np.abs(heights) < 30_000)
     if missing.mean() > 0.8:
@@ -104,7 +104,7 @@ def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[[
                 rgba[..., :3] = levels[0](values)
                 if gaps:
                     rgba[..., 3] *= (source.dataset_mask(window=window) > 127) & np.isfinite(values[0])
-        except RasterioError as error:
+        except (RasterioError, OSError) as error:
             raise CrossviewError(f"cannot read {name}: {error.__cause__ or error}") from error
         return rgba
 

@@ -1,6 +1,7 @@
 """Raster files and where they lie: GeoTIFFs, images with world files, and Nav2-style YAML."""
 
 import math
+import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,6 @@ from crossview_localiser.io.files import read_yaml
 MAX_SIDE = 40_000
 FINEST, COARSEST = 0.0002, 10.0  # metres a pixel
 LOCAL = CRS.from_proj4("+proj=eqc +R=6371000")  # stands in on both sides where a file names no projection
-_BODY = ("a", "b", "R", "rf", "f", "ellps", "datum")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ def open_dataset(path: Path, what: str) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
             dataset = rasterio.open(path)
-    except RasterioError as error:
+    except (RasterioError, OSError) as error:
         raise CrossviewError(f"cannot read the {what} {path}: {error}") from error
     if max(dataset.shape) > MAX_SIDE:
         raise CrossviewError(
@@ -103,7 +103,7 @@ def require_metres(raster: Raster, path: Path) -> None:
     t, (height, width), crs = raster.transform, raster.dataset.shape, raster.crs
     x, y = t.c + (t.a * width + t.b * height) / 2, t.f + (t.d * width + t.e * height) / 2
     pixel = math.sqrt(abs(t.determinant))
-    body = {name: value for name, value in (crs.to_dict() if crs else {}).items() if name in _BODY}
+    body = _body(crs)
 
     def refuse(problem: str, longitude: float, latitude: float) -> CrossviewError:
         shape = " ".join(f"+{name}={value}" for name, value in body.items()) or "+R=RADIUS"
@@ -122,8 +122,17 @@ def require_metres(raster: Raster, path: Path) -> None:
             crs, CRS.from_dict(proj="longlat", **body), [x, x + 1, x], [y, y, y + 1]
         )
         east = np.radians(np.array(longitudes[1:]) - longitudes[0]) * math.cos(math.radians(latitudes[0]))
-        radius = float(body.get("a") or body.get("R") or 6_371_000)
+        radius = body.get("a") or body["R"]
         metres = radius * np.hypot(east, np.radians(np.array(latitudes[1:]) - latitudes[0]))
         if abs(latitudes[0]) < 89.99 and np.abs(metres - 1).max() > 0.02:
             problem = f"has units of {metres[0]:.3f} by {metres[1]:.3f} m on the ground"
             raise refuse(problem, longitudes[0], latitudes[0])
+
+
+def _body(crs: CRS | None) -> dict[str, float]:
+    """The size and shape of the planet or moon, as PROJ parameters."""
+    found = crs and re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([\d.]+),([\d.]+)', crs.to_wkt())
+    if not found:
+        return {}
+    radius, inverse_flattening = map(float, found.groups())
+    return {"a": radius, "rf": inverse_flattening} if inverse_flattening else {"R": radius}
