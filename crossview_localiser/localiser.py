@@ -20,7 +20,8 @@ from crossview_localiser.view import View
 
 State = Literal["waiting", "searching", "tracking", "lost"]
 _COASTING = 3.0  # on measured motion a fix may spread to this many times what counts as found
-_SHARED_ERRORS = 1.5  # the filter takes views as independent, though they share the map's faults
+_DRAG = 1.0
+_SHARED_ERRORS = 1.8  # the filter takes views as independent, though they share the map's faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +113,13 @@ class Localiser:
         self.hypotheses = Hypotheses(self.sweep, counts, self.precision, settings.filter == "guided", self._rng)
 
     def _search_and_judge(self, coasting: bool) -> None:
-        hypotheses = self.hypotheses
-        if self._evidence and self._unsearched and not hypotheses.confirmed:
-            self._unsearched, coasting = self._unsearched - 1, False
+        hypotheses, leader = self.hypotheses, self.hypotheses.all[:1]
+        if self._evidence and self._unsearched and hypotheses.in_doubt:
+            self._unsearched -= 1
             hypotheses.search(self._evidence)
+        coasting = coasting and self.state == "tracking" and leader == hypotheses.all[:1]
         self._key = hypotheses.all[0].particles.estimate(self.precision) if hypotheses.all else None
-        limit = self.precision * (_COASTING if coasting and self.state == "tracking" else 1.0)
+        limit = self.precision * (_COASTING if coasting else 1.0)
         if self._key and hypotheses.confirmed and self._key.spread < limit:
             self.state = "tracking"
         else:
@@ -130,4 +132,8 @@ class Localiser:
         return Estimate(view.stamp, self.state, self._reported(guess), motion=self.motion.source)
 
     def _reported(self, pose: Gaussian | None) -> Gaussian | None:
-        return pose and Gaussian(pose.mean, _SHARED_ERRORS * pose.covariance + self._floor)
+        """Shadows that scatter the map's rocks also drag them all one way, by about as much."""
+        if pose is None:
+            return None
+        drag = _DRAG * self.hypotheses.all[0].scatter
+        return Gaussian(pose.mean, _SHARED_ERRORS * pose.covariance + self._floor + np.diag([drag, drag, 0]) ** 2)

@@ -1,10 +1,12 @@
 """The shipped settings and the manual say what the code does."""
 
+import importlib.metadata
 import re
 import shlex
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
 
 from crossview_localiser.cli.main import build_parser
 from crossview_localiser.settings import Settings, read_parameters
@@ -53,3 +55,12 @@ def test_commands_parse_and_links_lead_somewhere(page):
         )
         Settings().changed(dict(assignment.split("=", 1) for assignment in getattr(arguments, "set", [])))
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
+
+
+def test_installing_neither_upgrades_ross_numpy_nor_replaces_a_jetsons_runtime():
+    needed = [Requirement(line) for line in importlib.metadata.requires("crossview_localiser")]
+    on_arm = {
+        r.name: r for r in needed if not r.marker or r.marker.evaluate({"platform_machine": "aarch64", "extra": ""})
+    }
+    assert all(version in on_arm["numpy"].specifier for version in ("1.21.5", "2.4"))
+    assert not {"onnxruntime", "torch"} & on_arm.keys()

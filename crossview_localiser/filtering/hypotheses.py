@@ -15,10 +15,11 @@ from crossview_localiser.measurement.measurement import Review
 
 # All of these are natural logarithms of odds.
 CONFIRMED = 6.0  # over chance, to be believed
-_CREDIT = 3.0  # the most that is banked beyond that: one view that fits badly ends the belief
+_CREDIT = 2.0  # the most that is banked beyond that: one view that fits badly ends the belief
 _LEAD = 5.0  # over every rival elsewhere
 _UNASKED = -5.0  # a place that the search found starts this far behind a user's hint
 _ABANDONED = -9.0
+_UNCONVINCING = 1.5
 _MISFIT = -3.0  # a view that fits this badly is not allowed to move the particles
 _WORST_VIEW = -8.0  # and no one view, which may be glare or a bad mask, costs more than this
 
@@ -36,12 +37,15 @@ class Hypothesis:
     particles: Particles
     log_odds: float = 0.0
     fit: float = 0.0  # the last view's log-likelihood ratio
+    scatter: float = 0.0  # a running mean of the reviews'
     tilt: tuple[float, float] | None = None
     support: dict[int, None] = field(default_factory=dict)  # an ordered set of the features it has used
 
     def credit(self, fit: float, review: Review, parallax: float = 1.0) -> float:
         """Note a view's fit, and return what it adds to the odds. `parallax` is 0 for a view from the same place."""
         self.fit, self.tilt = fit + review.penalty, review.tilt
+        if review.scatter:
+            self.scatter += (0.2 if self.scatter else 1.0) * (review.scatter - self.scatter)
         if self.log_odds < CONFIRMED:
             self.fit += _UNEXPLAINED * review.unexplained
         new = len(review.support - self.support.keys()) / len(review.support) if review.support else 0.0
@@ -125,11 +129,16 @@ class Hypotheses:
     def confirmed(self) -> bool:
         return is_decisive([hypothesis.log_odds for hypothesis in self.all])
 
+    @property
+    def in_doubt(self) -> bool:
+        """Also when the believed place does not explain the last view, as somewhere else might."""
+        return not self.confirmed or self.all[0].fit < _UNCONVINCING
+
     def lose(self, pose: Array) -> None:
         """The best hypothesis has stopped being believed: it must earn that again, and the search starts here."""
         self._sweep.restart_near(pose)
         if self.all:
-            self.all[0].log_odds = min(self.all[0].log_odds, CONFIRMED - _CREDIT)
+            self.all[0].log_odds = min(self.all[0].log_odds, CONFIRMED / 2)
             self.all[0].support = {}  # so that the same view can confirm it again, as it did before
 
     def poses(self) -> Array:

@@ -12,6 +12,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.measurement import Observation, Region, Review
 
 _HOPELESS = 14.0  # a particle this far behind the best is not worth the next measurement's time
+_WIDEST = 0.35  # radians
 _OVERSHOOT = 1.35  # proposals are drawn wider than the peaks they stand for
 
 
@@ -42,13 +43,15 @@ class Evidence:
         return self._to_base(sharpest.search(region) + sharpened)
 
     def _to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
-        return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras]
+        """A peak so wide that its headings wrap around has no true density, and would be given any weight."""
+        return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras if camera.yaw_spread < _WIDEST]
 
     def review(self, pose: Array) -> Review:
         reviews = [observation.review(se2.compose(pose, self.viewpoint)) for observation in self.observations]
         tilt = next((review.tilt for review in reviews if review.tilt), None)
         support = frozenset[int]().union(*(review.support for review in reviews))
-        return Review(sum(r.penalty for r in reviews), support, sum(r.unexplained for r in reviews), tilt)
+        penalty, unexplained = sum(r.penalty for r in reviews), sum(r.unexplained for r in reviews)
+        return Review(penalty, support, unexplained, max(r.scatter for r in reviews), tilt)
 
 
 def update(
@@ -82,7 +85,9 @@ def birth(
 ) -> tuple[Particles, float]:
     """The posterior around one peak, when the rover could be anywhere in a volume of poses."""
     poses, log_drawn = _draw([peak], count, rng)
-    return evidence.weigh(poses, -log_volume - log_drawn(poses))
+    return evidence.weigh(
+        poses, np.minimum(-log_volume - log_drawn(poses), -np.log(count))
+    )  # a prior sums to 1 at most
 
 
 def _draw(peaks: list[Gaussian], count: int, rng: np.random.Generator) -> tuple[Array, Callable[[Array], Array]]:

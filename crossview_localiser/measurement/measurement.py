@@ -35,6 +35,7 @@ class Review:
     penalty: float = 0.0  # log-likelihood, never positive, for what should be in view and is not
     support: frozenset[int] = frozenset()  # the map's features that explain the view
     unexplained: int = 0  # what is in view without being one of those, for whatever reason
+    scatter: float = 0.0  # metres by which those features typically miss their place in the view
     tilt: tuple[float, float] | None = None  # the camera's roll and pitch against the ground, beyond the mount's
 
 

@@ -1,8 +1,9 @@
 """The compact segmenter: a pretrained trunk at half size for meaning, a thin branch at full size for edges."""
 
-import timm
 from torch import Tensor, nn
 from torch.nn import functional
+
+from crossview_localiser.networks.backbones import backbone
 
 TRUNK = "resnet18.a1_in1k"
 
@@ -16,12 +17,12 @@ def _double(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="nearest")
 
 
-class CompactSegmenter(nn.Module):
+class CompactNetwork(nn.Module):
     """RGB (n, 3, height, width) from 0 to 1, with sides a multiple of 32, to logits (n, 1, height, width)."""
 
     def __init__(self, pretrained: bool = False) -> None:
         super().__init__()
-        self.trunk = timm.create_model(TRUNK, pretrained=pretrained, features_only=True, out_indices=(1, 2, 3))
+        self.trunk = backbone(TRUNK, pretrained=pretrained, features_only=True, out_indices=(1, 2, 3))
         self.lateral32, self.lateral16, self.lateral8 = _block(256, 64, 1), _block(128, 64, 1), _block(64, 48, 1)
         self.merge16, self.merge8 = _block(64, 48), _block(48, 32)
         self.detail2 = _block(3, 16, 4, 2)

@@ -9,8 +9,10 @@ from torch import nn
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.inference.model_folder import WEIGHTS, ModelCard, ModelFolder
 from crossview_localiser.io.files import read_bytes, write_atomically
+from crossview_localiser.networks.compact import CompactNetwork
 from crossview_localiser.networks.dinov2_head import Dinov2Head
 from crossview_localiser.networks.small_encoder import SmallBranch
+from crossview_localiser.networks.transgeo import TransGeoBranch
 
 
 def build(card: ModelCard, pretrained: str | None = None) -> nn.ModuleDict:
@@ -18,15 +20,11 @@ def build(card: ModelCard, pretrained: str | None = None) -> nn.ModuleDict:
     if card.architecture == "dinov2_head":
         return nn.ModuleDict({"head": Dinov2Head()})
     if card.architecture == "compact":
-        from crossview_localiser.networks.compact import CompactSegmenter  # timm is slow to import
-
-        return nn.ModuleDict({"segmenter": CompactSegmenter(pretrained is not None)})
+        return nn.ModuleDict({"segmenter": CompactNetwork(pretrained is not None)})
     pixels = int(card.patch["pixels"])
     if card.architecture == "small":
         channels = 3 if card.input == "rgb" else 1
         return nn.ModuleDict({name: SmallBranch(channels, pixels) for name in ("ground", "aerial")})
-    from crossview_localiser.networks.transgeo import TransGeoBranch
-
     return nn.ModuleDict({name: TransGeoBranch(pixels, pretrained) for name in ("ground", "aerial")})
 
 

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-import timm
 import torch
 from torch import Tensor, nn
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.networks.imagenet import standardise
+from crossview_localiser.networks.backbones import backbone, standardise
 from crossview_localiser.networks.small_encoder import EMBEDDING
 
 BACKBONE = "deit_small_distilled_patch16_224"
@@ -24,18 +23,13 @@ class TransGeoBranch(nn.Module):
         from_file = pretrained is not None and pretrained.endswith(".safetensors")
         if from_file and not Path(str(pretrained)).is_file():
             raise CrossviewError(f"the pretrained weights {pretrained} do not exist")
-        try:
-            self.backbone = timm.create_model(
-                pretrained if pretrained and not from_file else BACKBONE,
-                pretrained=pretrained is not None,
-                pretrained_cfg_overlay={"file": pretrained} if from_file else None,
-                img_size=pixels,
-                num_classes=EMBEDDING,
-            )
-        except (OSError, RuntimeError) as error:
-            raise CrossviewError(
-                f"cannot load {pretrained}, as a timm name or a .safetensors file: {str(error)[:200]}"
-            ) from error
+        self.backbone = backbone(
+            pretrained if pretrained and not from_file else BACKBONE,
+            pretrained=pretrained is not None,
+            pretrained_cfg_overlay={"file": pretrained} if from_file else None,
+            img_size=pixels,
+            num_classes=EMBEDDING,
+        )
 
     def forward(self, patches: Tensor) -> Tensor:
         embedded = self.backbone(standardise(patches.expand(-1, 3, -1, -1)))

@@ -9,6 +9,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.measurement.patches import OVERSAMPLING, UNSEEN, PatchGeometry, PatchSampler, pool
+from crossview_localiser.simulation.noise import log_uniform
 from crossview_localiser.simulation.site import KINDS, Site, SitePlan, build_site
 from crossview_localiser.simulation.sketch import shapes, sketch_map, sketch_view
 
@@ -41,6 +42,9 @@ class _SketchedSite:
         self._frame = self._site.frame(0.04)
         mapped = (rng.random(len(centres)) > rng.uniform(0, 0.12)) & (np.abs(centres[:, :2] - 16) < 17).all(1)
         rock = sketch_map(centres[mapped], self._shapes[mapped] * rng.uniform(0.8, 1.25), self._frame)
+        # On gritty soil a segmenter speckles the map with grains that no view shows as rocks.
+        self._grit = log_uniform(rng, 0.002, 0.06) if rng.random() < 0.45 else 0.0
+        rock = rock | (rng.random(rock.shape, np.float32) < self._grit)
         self._sampler = PatchSampler.of(RockMap.from_mask(rock, self._frame), geometry, 1.0)
 
     def pairs(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -65,6 +69,7 @@ class _SketchedSite:
         false = rng.random(len(seen)) < dropped / 4
         centres[false, :2] += rng.normal(0, 1.5, (false.sum(), 2))
         mask = sketch_view(centres, self._shapes[seen], self._soil[seen], eye, matrix, side, side)
+        mask[tuple(rng.integers((side // 4, 0), side, (round(rng.random() * 2000 * self._grit), 2)).T)] = 1
         # A real camera seldom fills the level one's picture.
         mask[round(side * rng.uniform(0.7, 1.4)) :] = UNSEEN
         if (narrower := round(side * rng.uniform(-0.6, 0.22))) > 0:

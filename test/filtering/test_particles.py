@@ -65,3 +65,13 @@ def test_weighing_matches_a_kalman_update_even_for_a_view_sharper_than_the_parti
     assert fit == pytest.approx(
         Gaussian(prior.mean, prior.covariance + seen.covariance).log_density(seen.mean), abs=0.25
     )
+
+
+def test_a_peak_whose_headings_wrap_around_cannot_invent_evidence(rng):
+    swing = np.array([6.0, 0, 2.5])
+    ridge = Gaussian(np.zeros(3), np.outer(swing, swing) + 1e-4 * np.eye(3))
+    indifferent = Peak(ridge)
+    indifferent.log_likelihood = lambda poses: np.zeros(len(poses))
+    evidence = weighing.Evidence([indifferent], np.zeros(3))
+    assert evidence.peaks(ridge) == []
+    assert weighing.birth(ridge, 7.0, evidence, 100, rng)[1] <= 0

@@ -1,5 +1,7 @@
 import array
 import signal
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -234,3 +236,24 @@ def test_a_large_rock_map_is_coarsened_in_place_and_a_small_one_survives_whole()
     centre = coarse.frame.to_xy(np.argwhere(coarse.rock(0, 9999)).mean(axis=0)[::-1])
     assert distance(centre, frame.to_xy(np.array([3004.5, 104.5]))) < 0.01
     assert np.array_equal(messages.to_rock_map(messages.from_rock_map(Header(), coarse)).rock_bits, coarse.rock_bits)
+
+
+def test_every_1080p_frame_of_a_reliable_camera_arrives_and_the_rate_is_reported(start, rover):
+    node, frame = start("segmentation"), messages.from_image(Header(), np.zeros((1080, 1920, 3), np.uint8))
+    assert isinstance(frame.data, array.array)
+    rover.listen(Image, "/crossview/rock_mask")
+    wait_for(lambda: "ready" in node.log and rover.node.count_publishers("/crossview/rock_mask"), "start-up")
+    time.sleep(1)  # for the masks' publisher to find its subscriber
+    for second in range(1, 16):
+        frame.header.stamp.sec = second
+        rover.send("/camera/image_raw", frame)
+        wait_for(lambda count=second: len(rover.heard["/crossview/rock_mask"]) == count, "each mask", 20)
+    assert rover.heard["/crossview/rock_mask"][-1].height == 1080
+    wait_for(lambda: float(rover.diagnosis("/crossview/segmentation").get("received Hz", 0)) > 0, "a rate")
+
+
+def test_a_node_that_lacks_a_package_names_its_interpreter():
+    script = "import sys; sys.modules['numba'] = None; from crossview_localiser.ros.main import localiser; localiser()"
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert result.stderr.startswith(f"{sys.executable} cannot import numba")

@@ -26,7 +26,7 @@ class Landmarks:
         self.origin, self.elevation = rocks.frame.pose, elevation
         self.units = np.array([camera_height, camera_height, 1.0])
         self.precision = 0.3 * camera_height + rocks.frame.resolution
-        self.floor = float(np.hypot(0.006 * camera_height, 0.22 * rocks.frame.resolution)), 0.001
+        self.floor = float(np.hypot(0.004 * camera_height, 0.13 * rocks.frame.resolution)), 0.001
         self.search_side = 64 * camera_height
 
     def observe(self, view: View) -> "LandmarkObservation | None":
@@ -72,7 +72,15 @@ class LandmarkObservation:
         unmatched = np.setdiff1d(rocks_within(rocks, state[:2] - 9, state[:2] + 9), matches)
         tilt = -float(np.arctan(state[matching.LEFT])), -float(np.arctan(state[matching.AHEAD]))
         support = frozenset(matches[matches >= 0].tolist())
-        return Review(_MISSED * self._missing(unmatched, state), support, int((matches < 0).sum()), tilt)
+        penalty, scatter = _MISSED * self._missing(unmatched, state), self._scatter(matches, state)
+        return Review(penalty, support, int((matches < 0).sum()), scatter, tilt)
+
+    def _scatter(self, matches: Array, state: Array) -> float:
+        whole = (matches >= 0) & ~self.blobs.cut.any(axis=1)
+        x, y = (self.source.catalogue.xy[matches[whole]] - state[:2]).T
+        bearing = state[matching.YAW] + self.blobs.bearing[whole]
+        aside = np.abs(y * np.cos(bearing) - x * np.sin(bearing))
+        return float(np.median(aside) * self.source.units[0]) if len(aside) > 3 else 0.0
 
     def _missing(self, candidates: Array, state: Array) -> int:
         """How many of these rocks should be plain to see, yet have nothing in the mask near them."""
