@@ -56,10 +56,8 @@ class LocaliserNode(CrossviewNode):
         Input(self, TFMessage, "/tf", self._feed(lambda tf: rig.add_transforms(tf, static=False)), 100)
         Input(self, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
         static = self._feed(lambda tf: rig.add_transforms(tf, static=True))
-        for durability in (
-            DurabilityPolicy.TRANSIENT_LOCAL,
-            DurabilityPolicy.VOLATILE,
-        ):  # converted bags lose the latch
+        # Also without the latch, which bags converted from ROS 1 lose.
+        for durability in (DurabilityPolicy.TRANSIENT_LOCAL, DurabilityPolicy.VOLATILE):
             self.create_subscription(TFMessage, "/tf_static", static, QoSProfile(depth=100, durability=durability))
         self.create_service(Empty, "reinitialize_global_localization", self._serve(lambda: self._restart(None)))
         self.create_service(Empty, "request_nomotion_update", self._serve(self._request_update))
@@ -79,9 +77,9 @@ class LocaliserNode(CrossviewNode):
             return f"waiting for a map on {self._site}", figures
         if not self._masks.rate:
             return f"no masks on {self._masks}", figures
-        return "" if state == "tracking" else (
-            state == "waiting" and self.last_fault
-        ) or f"{state}: no view fits the map", figures
+        if state == "waiting":
+            return self.last_fault or "waiting for a view", figures
+        return "" if state == "tracking" else f"{state}: no view fits the map", figures
 
     def _feed(self, add: Callable[[Any], None]) -> Callable[[Any], None]:
         def callback(message: Any) -> None:

@@ -17,6 +17,7 @@ from crossview_localiser.networks.store import load_networks
 from crossview_localiser.segmentation import hub
 
 ZOOM = 1.5  # a patch then covers about 9 px of the image
+_LONGEST = 960  # pixels: attention takes time as the fourth power of this
 
 
 class Dinov2Features:
@@ -25,8 +26,9 @@ class Dinov2Features:
         del self._model.encoder.layer[max(LAYERS) :]
 
     @torch.no_grad()
-    def __call__(self, image: Array, zoom: float = ZOOM) -> Tensor:
+    def __call__(self, image: Array) -> Tensor:
         """(features, rows, columns) for patches that tile the image exactly."""
+        zoom = min(ZOOM, _LONGEST / max(image.shape))
         rows, columns = (max(1, round(side * zoom / PATCH)) for side in image.shape[:2])
         pixels = torch.tensor(resize(image, columns * PATCH, rows * PATCH)).permute(2, 0, 1)[None] / 255
         states = self._model(standardise(pixels).to(hub.DEVICE, hub.DTYPE), output_hidden_states=True).hidden_states

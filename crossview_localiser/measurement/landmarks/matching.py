@@ -19,6 +19,8 @@ from crossview_localiser.measurement.landmarks.catalogue import DIRECTIONS, Cata
 # The states: pose; the ground's fall ahead and to the left, its curvature and the relative error in
 # the camera's height; how much too wide the map's rocks are, and the mask's in radians.
 X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, STATES = range(10)
+Sight = tuple[Blobs, int, float, float, float, float]
+"""The blobs, which of them, its direction in the map, and its drop on level ground with that drop's variance."""
 FARTHEST = 26.0
 _CLUTTER, _CLUTTER_IF_CUT = 0.2, 0.45
 _STUDENT = 0.0725  # the peak of a three-dimensional Student's t with five degrees of freedom
@@ -114,122 +116,132 @@ def _unmappable(
 
 
 @inner
+def _pose_doubt(covariance: Array, ux: float, uy: float, distance: float) -> tuple[float, float]:
+    """The variances, along a line of sight and across it, that the pose's own doubt gives a point at a distance."""
+    along = covariance[X, X] * ux * ux + 2 * covariance[X, Y] * ux * uy + covariance[Y, Y] * uy * uy
+    swing = 2 * (covariance[Y, YAW] * ux - covariance[X, YAW] * uy) + distance * covariance[YAW, YAW]
+    return along, covariance[X, X] + covariance[Y, Y] - along + distance * swing
+
+
+@inner
+def _ratio(sight: Sight, rocks: Catalogue, n: int, state: Array, covariance: Array, ground: Array) -> float:
+    """f / lambda for rock `n`."""
+    blobs, i, ux, uy, drop, drop_variance = sight
+    aside, wider, expected, aside_variance, wider_variance, along, foot = _residuals(
+        blobs, i, rocks, n, state, ground, ux, uy
+    )
+    along_doubt, across_doubt = _pose_doubt(covariance, ux, uy, along)
+    swell_doubt = along * (along * covariance[MASK_SWELL, MASK_SWELL] - 2 * covariance[MAP_SWELL, MASK_SWELL])
+    aside_variance += across_doubt
+    wider_variance += along_doubt * blobs.half_width[i] ** 2 + covariance[MAP_SWELL, MAP_SWELL] + swell_doubt
+    drop_variance += along_doubt / foot**4
+    misfit = aside**2 / aside_variance + wider**2 / wider_variance + (expected - drop) ** 2 / drop_variance
+    density = _STUDENT / math.sqrt(aside_variance * wider_variance * drop_variance) / (1 + misfit / 5) ** 4
+    return density * rocks.rarity[n] / foot**2
+
+
+@inner
+def _candidates(
+    sight: Sight, flat: float, rocks: Catalogue, state: Array, covariance: Array, ground: Array, matches: Array
+) -> tuple[float, float, int]:
+    """The sum of the ratios of the rocks under a wedge along the line of sight, the largest, and its rock."""
+    blobs, i, ux, uy, _, drop_variance = sight
+    half, cell = blobs.half_width[i], rocks.cell
+    doubt = 3 * math.sqrt(drop_variance) + (0.0 if np.isnan(ground[0]) else 0.15)
+    along_doubt, across_doubt = _pose_doubt(covariance, ux, uy, 0.0)
+    near = max(1 / max(flat + doubt, 1 / FARTHEST) - 3 * math.sqrt(along_doubt), 0.1)
+    far = min((1 + 2.5 * half) / max(flat - doubt, 1 / FARTHEST) + 3 * math.sqrt(along_doubt), FARTHEST)
+    wide = 3 * math.sqrt(max(_pose_doubt(covariance, ux, uy, far)[1], across_doubt)) + 2 * rocks.pixel
+    wide += far * (half * (2.0 if blobs.cut[i, 0] or blobs.cut[i, 1] else 0.5) + 3 * blobs.pixel)
+    tiniest = 0.45 * near * half - 2 * rocks.pixel
+
+    rows, columns = rocks.known.shape
+    total, best, winner = 0.0, 0.0, -1
+    for j in _cells(state[Y] + uy * near, state[Y] + uy * far, wide, cell, rows):
+        for k in _cells(state[X] + ux * near, state[X] + ux * far, wide, cell, columns):
+            if abs(((j + 0.5) * cell - state[Y]) * ux - ((k + 0.5) * cell - state[X]) * uy) > wide + 0.71 * cell:
+                continue
+            for n in range(rocks.starts[j * columns + k], rocks.starts[j * columns + k + 1]):
+                if rocks.radius[n] < tiniest:
+                    break
+                dx, dy = rocks.xy[n, 0] - state[X], rocks.xy[n, 1] - state[Y]
+                if abs(dy * ux - dx * uy) > wide or not near < dx * ux + dy * uy < far:
+                    continue
+                ratio = _ratio(sight, rocks, n, state, covariance, ground)
+                for other in range(len(matches) if ratio > 0.01 else 0):  # a rock cannot be two blobs
+                    ratio *= matches[other] != n
+                total += ratio
+                if ratio > best:
+                    best, winner = ratio, n
+    return total, best, winner
+
+
+@inner
+def _cells(start: float, end: float, margin: float, cell: float, count: int) -> range:
+    return range(max(0, int((min(start, end) - margin) / cell)), min(count, int((max(start, end) + margin) / cell + 1)))
+
+
+@inner
+def _learn(
+    sight: Sight, rocks: Catalogue, n: int, state: Array, covariance: Array, ground: Array, work: Array, belief: float
+) -> None:
+    """Update the states by the three errors of rock `n`. While the pose is held still, the first says nothing."""
+    blobs, i, ux, uy, drop, _ = sight
+    aside, wider, expected, aside_variance, wider_variance, along, foot = _residuals(
+        blobs, i, rocks, n, state, ground, ux, uy
+    )
+    free, half, row, before = covariance[YAW, YAW] > 0, blobs.half_width[i], work[0], work[2]
+    for a in range(STATES):
+        before[a] = state[a]
+    for part in range(0 if free else 1, 3):
+        for a in range(STATES):
+            row[a] = 0.0
+        if part == 0:
+            row[X], row[Y], row[YAW] = uy, -ux, -along
+            first, last, error, variance = X, STATES, aside, aside_variance
+        elif part == 1:
+            row[X], row[Y], row[MAP_SWELL], row[MASK_SWELL] = ux * half, uy * half, -1.0, along
+            first, last, error, variance = MAP_SWELL, STATES, wider, wider_variance
+        else:
+            row[X], row[Y], row[CURVE], row[HEIGHT] = ux / foot**2, uy / foot**2, foot, 1 / foot
+            row[AHEAD], row[LEFT] = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i])
+            first, last, error, variance = AHEAD, MAP_SWELL, expected - drop, _foot_sigma(blobs, i) ** 2
+        if free:
+            first, last = X, STATES
+            for a in range(STATES):
+                error += row[a] * (state[a] - before[a])
+        # Student's t: the larger an error, the less it is trusted.
+        surprise = error * error / (variance + _variance(covariance, row, first, last))
+        _absorb(state, covariance, work, first, last, error, variance * max(1.0, (5 + surprise) / 7), belief)
+
+
+@inner
 def _match(
-    blobs: Blobs,
-    i: int,
-    rocks: Catalogue,
-    state: Array,
-    covariance: Array,
-    ground: Array,
-    matches: Array,
-    work: Array,
-    forced: int,
+    blobs: Blobs, i: int, rocks: Catalogue, state: Array, covariance: Array, ground: Array, matches: Array, work: Array
 ) -> float:
-    """Weigh blob `i` against the rocks it could be (or only rock `forced`), and learn from the best."""
-    free = covariance[YAW, YAW] > 0
-    heading, half = state[YAW] + blobs.bearing[i], blobs.half_width[i]
-    ux, uy = math.cos(heading), math.sin(heading)
+    """Score blob `i` and learn from its likeliest rock. A match that is given already scores nothing."""
+    ux, uy = math.cos(state[YAW] + blobs.bearing[i]), math.sin(state[YAW] + blobs.bearing[i])
     ahead, left = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i])
     drop = blobs.drop[i] - state[AHEAD] * ahead - state[LEFT] * left
-    is_cut = blobs.cut[i, 0] or blobs.cut[i, 1]
-    own = _foot_sigma(blobs, i) ** 2
-    usual = 1 / max(drop, 1 / FARTHEST)
-    row = work[0]
+    usual, row = 1 / max(drop, 1 / FARTHEST), work[0]
     row[AHEAD], row[LEFT], row[CURVE], row[HEIGHT] = ahead, left, usual, 1 / usual
-    drop_variance = own + _variance(covariance, row, AHEAD, MAP_SWELL)
-    along_variance = covariance[X, X] * ux * ux + 2 * covariance[X, Y] * ux * uy + covariance[Y, Y] * uy * uy
-    across_variance = covariance[X, X] + covariance[Y, Y] - along_variance
-    across_yaw = covariance[Y, YAW] * ux - covariance[X, YAW] * uy
+    drop_variance = _foot_sigma(blobs, i) ** 2 + _variance(covariance, row, AHEAD, MAP_SWELL)
+    sight = blobs, i, ux, uy, drop, drop_variance
+    if matches[i] >= 0:
+        _learn(sight, rocks, matches[i], state, covariance, ground, work, 1.0)
+        return 0.0
+
     flat = drop - state[CURVE] * usual - (blobs.lean[i] * usual / (usual + 5) if np.isnan(ground[0]) else 0.0)
-    doubt = 3 * math.sqrt(drop_variance) + (0.0 if np.isnan(ground[0]) else 0.15)
-
-    total, best, winner = 0.0, 0.0, forced
-    if forced < 0:
-        # Only the cells under a wedge along the blob's bearing can hold its rock.
-        slack = 3 * math.sqrt(along_variance)
-        near = max(1 / max(flat + doubt, 1 / FARTHEST) - slack, 0.1)
-        far = min((1 + 2.5 * half) / max(flat - doubt, 1 / FARTHEST) + slack, FARTHEST)
-        wide = 3 * math.sqrt(
-            max(across_variance + 2 * across_yaw * far + covariance[YAW, YAW] * far**2, across_variance)
-        )
-        wide += far * (half * (2.0 if is_cut else 0.5) + 3 * blobs.pixel) + 2 * rocks.pixel
-        x0, x1, y0, y1 = state[X] + ux * near, state[X] + ux * far, state[Y] + uy * near, state[Y] + uy * far
-        tiniest = 0.45 * near * half - 2 * rocks.pixel
-        rows, columns = rocks.known.shape
-        for j in range(
-            max(0, int((min(y0, y1) - wide) / rocks.cell)), min(rows, int((max(y0, y1) + wide) / rocks.cell + 1))
-        ):
-            for k in range(
-                max(0, int((min(x0, x1) - wide) / rocks.cell)), min(columns, int((max(x0, x1) + wide) / rocks.cell + 1))
-            ):
-                if (
-                    abs(((j + 0.5) * rocks.cell - state[Y]) * ux - ((k + 0.5) * rocks.cell - state[X]) * uy)
-                    > wide + 0.71 * rocks.cell
-                ):
-                    continue
-                for n in range(rocks.starts[j * columns + k], rocks.starts[j * columns + k + 1]):
-                    if rocks.radius[n] < tiniest:
-                        break
-                    dx, dy = rocks.xy[n, 0] - state[X], rocks.xy[n, 1] - state[Y]
-                    if abs(dy * ux - dx * uy) > wide or not near < dx * ux + dy * uy < far:
-                        continue
-                    aside, wider, expected, aside_variance, wider_variance, along, foot = _residuals(
-                        blobs, i, rocks, n, state, ground, ux, uy
-                    )
-                    aside_variance += across_variance + along * (2 * across_yaw + along * covariance[YAW, YAW])
-                    wider_variance += along_variance * half**2 + covariance[MAP_SWELL, MAP_SWELL]
-                    wider_variance += along * (
-                        along * covariance[MASK_SWELL, MASK_SWELL] - 2 * covariance[MAP_SWELL, MASK_SWELL]
-                    )
-                    fall_variance = drop_variance + along_variance / foot**4
-                    misfit = (
-                        aside**2 / aside_variance + wider**2 / wider_variance + (expected - drop) ** 2 / fall_variance
-                    )
-                    density = (
-                        _STUDENT / math.sqrt(aside_variance * wider_variance * fall_variance) / (1 + misfit / 5) ** 4
-                    )
-                    ratio = density * rocks.rarity[n] / foot**2
-                    if ratio > 0.01:
-                        for other in matches:  # a rock cannot be two blobs
-                            ratio *= other != n
-                    total += ratio
-                    if ratio > best:
-                        best, winner = ratio, n
-
-    clutter = _CLUTTER_IF_CUT if is_cut or blobs.footless[i] else _CLUTTER
+    total, best, winner = _candidates(sight, flat, rocks, state, covariance, ground, matches)
+    clutter = _CLUTTER_IF_CUT if blobs.cut[i, 0] or blobs.cut[i, 1] or blobs.footless[i] else _CLUTTER
     excused = _unmappable(blobs, i, rocks, state, flat, math.sqrt(drop_variance), ux, uy)
     ratio = clutter + (1 - clutter) * (excused + total)
-    belief = 1.0 if forced >= 0 else (1 - clutter) * best / ratio
+    belief = (1 - clutter) * best / ratio
     if belief > 0.1:
-        aside, wider, expected, aside_variance, wider_variance, along, foot = _residuals(
-            blobs, i, rocks, winner, state, ground, ux, uy
-        )
-        before = work[2]
-        for a in range(STATES):
-            before[a] = state[a]
-        for part in range(0 if free else 1, 3):
-            for a in range(STATES):
-                row[a] = 0.0
-            if part == 0:
-                row[X], row[Y], row[YAW] = uy, -ux, -along
-                first, last, error, variance = X, STATES, aside, aside_variance
-            elif part == 1:
-                row[X], row[Y], row[MAP_SWELL], row[MASK_SWELL] = ux * half, uy * half, -1.0, along
-                first, last, error, variance = MAP_SWELL, STATES, wider, wider_variance
-            else:
-                row[X], row[Y] = ux / foot**2, uy / foot**2
-                row[AHEAD], row[LEFT], row[CURVE], row[HEIGHT] = ahead, left, foot, 1 / foot
-                first, last, error, variance = AHEAD, MAP_SWELL, expected - drop, own
-            if free:
-                first, last = X, STATES
-                for a in range(STATES):
-                    error += row[a] * (state[a] - before[a])
-            # Student's t: the larger an error, the less it is trusted.
-            surprise = error * error / (variance + _variance(covariance, row, first, last))
-            _absorb(state, covariance, work, first, last, error, variance * max(1.0, (5 + surprise) / 7), belief)
-        if belief > 0.5:
-            matches[i] = winner
-    return 0.0 if forced >= 0 else math.log(ratio)
+        _learn(sight, rocks, winner, state, covariance, ground, work, belief)
+    if belief > 0.5:
+        matches[i] = winner
+    return math.log(ratio)
 
 
 @kernel
@@ -255,7 +267,7 @@ def fit(
         for turn in range(2 * count):  # the given matches first
             i = turn % count
             if (matches[p, i] >= 0) == (turn < count):
-                scores[p] += _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work, matches[p, i])
+                scores[p] += _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work)
                 if scores[p] < give_up:
                     scores[p] *= count / (i + 1)
                     break
