@@ -38,7 +38,8 @@ def segment_tiles(
 ) -> Iterator[Array]:
     """Bands of map cells, top to bottom, for an RGBA picture that is read by rows."""
     across, down = _spans(width, zoom), _spans(height, zoom)
-    with tqdm(total=len(across) * len(down), desc="finding rocks", unit="tile", delay=0.5, disable=not progress) as bar:
+    tiles = len(across) * len(down)
+    with tqdm(total=tiles, desc="finding rocks", unit="tile", delay=0.5, disable=not progress or tiles == 1) as bar:
         carried = np.zeros((0, width), np.float32)
         for index, (top, bottom) in enumerate(down):
             band = rows(top, bottom)
