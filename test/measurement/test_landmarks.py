@@ -43,6 +43,13 @@ def test_rocks_that_touch_are_split_and_hidden_edges_are_marked():
     assert blobs_of((320, 355, 20)).footless.all()
 
 
+def test_pebbles_too_small_for_the_map_do_not_crowd_out_a_distant_rock():
+    pebbles = [(u, v, 5) for u in range(40, 600, 20) for v in (320, 340)]
+    view = View(0, discs((361, 641), (320, 205, 5), *pebbles), Camera.ideal(641, 361, np.pi / 2), Mount(1.0))
+    assert find_blobs(view).drop.min() > 0.3
+    assert find_blobs(view, smallest=0.06).drop == pytest.approx([30.5 / 320], abs=0.002)
+
+
 def test_a_rock_across_two_bands_is_catalogued_once():
     rocks = RockMap.from_mask(discs((2100, 60), (30, 1020, 12), (20, 5, 4)), MapFrame(60, 2100, 0.01))
     catalogue = build_catalogue(rocks, 1.0)

@@ -25,7 +25,8 @@ class Blobs(NamedTuple):
     pixel: float  # radians
 
 
-def find_blobs(view: View) -> Blobs:
+def find_blobs(view: View, smallest: float = 0.0) -> Blobs:
+    """`smallest` is the radius, in camera heights, of the smallest rock that the map shows."""
     mask = view.mask if view.visible is None else view.mask & view.visible
     _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     seen = pixels_with_rays(view.camera)
@@ -42,7 +43,10 @@ def find_blobs(view: View) -> Blobs:
     cut, footless = angles[:, 3:5] > 0, angles[:, 5] > 0
     # Near, wide and whole rocks say most. At the horizon, blobs are many rocks in one.
     worth = (left - right) * (drop + 0.03).clip(0.01, 0.22) ** 2 * 0.35 ** (cut.sum(axis=1) + footless)
-    usable = np.flatnonzero((drop > -0.08) & (left - right < 1.2) & (drop < 8))
+    # Pebbles at the wheels look large, but no map has them, and they must not crowd out the rocks.
+    size = (left - right) / 2 / (drop - 0.02).clip(1e-3) / max(smallest, 1e-9)
+    worth *= np.minimum(size / 2, 1) ** 2
+    usable = np.flatnonzero((size > 0.7) & (drop > -0.08) & (left - right < 1.2) & (drop < 8))
     best = usable[np.argsort(-worth[usable], kind="stable")[:MOST]]
     bearing = (left + right)[best] / 2
     lean = turn[2, 0] * np.cos(bearing) + turn[2, 1] * np.sin(bearing)

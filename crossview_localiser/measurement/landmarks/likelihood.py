@@ -30,7 +30,7 @@ class Landmarks:
         self.search_side = 64 * camera_height
 
     def observe(self, view: View) -> "LandmarkObservation | None":
-        blobs = find_blobs(view)
+        blobs = find_blobs(view, self.catalogue.smallest * self.units[0] / view.mount.height)
         # On a mast that rises and falls, a drop stands for another range than at the catalogue's height.
         blobs = blobs._replace(drop=blobs.drop * self.units[0] / view.mount.height)
         return LandmarkObservation(self, view, blobs) if len(blobs.drop) else None
@@ -64,6 +64,10 @@ class LandmarkObservation:
             middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
             prior = Gaussian.around(middle, float((high - low).max()), region.yaw[1])
         found = self._polish(*self._guess(low, high, prior, _SEARCH_GUESSES, 80), None, 8)
+        # A pose that gets only one group of rocks right can also beat chance, and the true one is then nearby.
+        for best in found[:1]:
+            nearby = self.propose(Gaussian.around(best.mean, 1.5 * self.source.units[0], 0.3))[:1]
+            found += [place for place in nearby if not place.overlaps(best, 3)]
         return [place for place in found if region.admits(place.mean[2])]
 
     def review(self, pose: Array) -> Review:
