@@ -47,14 +47,14 @@ def run(settings: Settings, seed: int, every: int, plot: Path | None) -> dict[st
         results[name] = {f"top_{k}_percent": float(curves[name][-1, k - 1]) for k in (1, 10, _TOP)} | {
             "search_ms": 1000 * watch.median
         }
-    localiser, watch = parts.localiser(site, scenario.mount.height), Stopwatch()
-    estimates = [
-        watch(localiser.step, view, Odometry(pose))
-        for view, pose in zip(views, scenario.drive.odometry[::TICKS], strict=True)
-    ]
+        localiser = Parts(parts.settings.changed({"birdseye.descriptor": name})).localiser(site, scenario.mount.height)
+        odometry = map(Odometry, scenario.drive.odometry[::TICKS])
+        estimates = [localiser.step(*step) for step in zip(views, odometry, strict=True)]
+        scored = summary([outcome("trail", scenario, estimates)])
+        results[name] |= {key: scored[key] for key in ("tracked_percent", "median_cm", "worst_cm")}
     if plot:
         _plot(curves, site.frame.size, plot)
-    return results | {"tracking": summary([outcome("trail", scenario, estimates)]) | watch.summary()}
+    return results
 
 
 def _rank(poses: Array, scores: Array, truth: Array, side: float) -> float:
