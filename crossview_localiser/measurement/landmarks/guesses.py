@@ -32,17 +32,22 @@ def guess_poses(
     nearby = rocks_within(rocks, low - FARTHEST, high + FARTHEST)
     whole_first = np.argsort(blobs.cut[: 2 * _ANCHORS].any(axis=1), kind="stable")[:_ANCHORS]
     anchors = {int(i): _candidates(blobs, i, rocks, nearby, prior) for i in whole_first}
+    if prior is None:  # a rock further outside the rectangle than its range cannot be seen from inside
+        for i, found_rocks in anchors.items():
+            xy = rocks.xy[found_rocks[0]]
+            in_range = np.hypot(*(xy - xy.clip(low, high)).T) < found_rocks[1]
+            anchors[i] = tuple(part[in_range] for part in found_rocks)
     # Rare rocks first: they give the fewest guesses for the same chance of a right one.
     pairs = sorted(combinations(anchors, 2), key=lambda pair: len(anchors[pair[0]][0]) * len(anchors[pair[1]][0]))
     found, count = [(np.zeros((0, 3)), np.zeros(0), np.zeros((0, 4), np.int64))], 0
     for a, b in pairs:
         if count < most and len(anchors[a][0]) and len(anchors[b][0]):
-            poses, distance, named, misfit = _pair_up(blobs, rocks, (a, b), anchors[a], anchors[b])
+            poses, distance, named = _pair_up(blobs, rocks, (a, b), anchors[a], anchors[b], most)
             slack = 0.2 * distance[:, None]
             inside = ((poses[:, :2] > low - slack) & (poses[:, :2] < high + slack)).all(axis=1)
             if prior is not None:
                 inside &= np.abs(se2.wrap(poses[:, 2] - prior.mean[2])) < 3.5 * prior.yaw_spread + 0.35
-            kept = np.flatnonzero(inside)[np.argsort(misfit[inside])[: most // 4]]
+            kept = np.flatnonzero(inside)[: most // 4]
             found.append((poses[kept], distance[kept], named[kept]))
             count += len(kept)
     poses, distance, named = (np.concatenate(part) for part in zip(*found, strict=True))
@@ -73,9 +78,14 @@ def _candidates(blobs: Blobs, i: int, rocks: Catalogue, nearby: Array, prior: Ga
 
 
 def _pair_up(
-    blobs: Blobs, rocks: Catalogue, pair: tuple[int, int], first: tuple[Array, ...], second: tuple[Array, ...]
-) -> tuple[Array, Array, Array, Array]:
-    """The poses from which two candidates lie as far apart as the blobs say, the mean range, the names, the misfit."""
+    blobs: Blobs,
+    rocks: Catalogue,
+    pair: tuple[int, int],
+    first: tuple[Array, ...],
+    second: tuple[Array, ...],
+    most: int,
+) -> tuple[Array, Array, Array]:
+    """Best first: the poses from which two candidates lie as far apart as the blobs say, their ranges and names."""
     bearings = blobs.bearing[list(pair)]
     rays = np.column_stack([np.cos(bearings), np.sin(bearings)])
     cos = rays[0] @ rays[1]
@@ -92,9 +102,11 @@ def _pair_up(
     a_rate, b_rate = (a - b * cos) / implied * a * a_error, (b - a * cos) / implied * b * b_error
     variance = a_rate**2 + b_rate**2 + (0.04 * (a + b) / 2) ** 2
     fits = np.flatnonzero(((apart - implied) ** 2 < _GATE**2 * variance) & (apart > 0))
-    pull = ((apart - implied) / variance)[fits]
-    a, b = (a * (1 + a_error * a_rate * (apart - implied) / variance))[fits], b[fits]
-    b = b * (1 + (b_error * b_rate)[fits] * pull)
+    misfit = first[3][j[fits]] + second[3][k[fits]] + (apart - implied)[fits] ** 2 / variance[fits]
+    best = np.argpartition(misfit, most)[:most] if len(misfit) > most else np.arange(len(misfit))
+    fits = fits[best[np.argsort(misfit[best])]]
+    pull = (apart - implied)[fits] / variance[fits]
+    a, b = a[fits] * (1 + a_error[fits] * a_rate[fits] * pull), b[fits] * (1 + b_error[fits] * b_rate[fits] * pull)
     j, k = j[fits], k[fits]
 
     seen = np.stack([a[:, None] * rays[0], b[:, None] * rays[1]])
@@ -103,4 +115,4 @@ def _pair_up(
     poses = np.column_stack([mapped.mean(axis=0), yaw])
     poses[:, :2] = se2.apply(poses, -seen.mean(axis=0))
     named = np.column_stack([np.full(len(j), pair[0]), first[0][j], np.full(len(j), pair[1]), second[0][k]])
-    return poses, np.abs(a + b) / 2, named, first[3][j] + second[3][k] + pull**2 * variance[fits]
+    return poses, np.abs(a + b) / 2, named
