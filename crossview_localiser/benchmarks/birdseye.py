@@ -51,7 +51,8 @@ def run(settings: Settings, seed: int, every: int, plot: Path | None) -> dict[st
         odometry = map(Odometry, scenario.drive.odometry[::TICKS])
         estimates = [localiser.step(*step) for step in zip(views, odometry, strict=True)]
         scored = summary([outcome("trail", scenario, estimates)])
-        results[name] |= {key: scored[key] for key in ("tracked_percent", "median_cm", "worst_cm")}
+        shown = ("tracked_percent", "median_cm", "worst_cm") if scored["tracked_percent"] else ("tracked_percent",)
+        results[name] |= {key: scored[key] for key in shown}
     if plot:
         _plot(curves, site.frame.size, plot)
     return results
