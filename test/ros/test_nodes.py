@@ -76,7 +76,8 @@ def test_a_bag_gives_the_true_pose_and_transform(launch, rover, drive):
         read_mask(drive / "truth" / "map_rocks.png"),
     )
     assert (rocks & true_rocks).sum() / (rocks | true_rocks).sum() > 0.6
-    assert (message_pixels(rover.heard["/crossview/overlay"][-1]) == (0, 255, 255)).all(axis=2).any()
+    red, _, blue = message_pixels(rover.heard["/crossview/overlay"][-1]).astype(int).T
+    assert (blue - red > 100).sum() > 50  # the map's rocks, outlined in anti-aliased cyan
     assert len(rover.heard["/crossview/particle_cloud"][-1].poses) >= 100
     wait_for(lambda: rover.diagnosis("/crossview/localiser")["state"] == "tracking", "diagnostics")
 
