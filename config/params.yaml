@@ -17,6 +17,7 @@
     base_frame_id: base_link
     tf_broadcast: true
     transform_tolerance: 1.0          # seconds by which map -> odom is post-dated
+    min_obstacle_size: 0.1            # metres across: smaller rocks are left out of obstacle_map
 
     min_particles: 200                # while the pose is well known
     max_particles: 1000

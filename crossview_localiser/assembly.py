@@ -7,13 +7,16 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError, needs_extra
-from crossview_localiser.geometry.camera import Camera, Mount
-from crossview_localiser.geometry.maps import AerialMap, MapFrame, RockMap, SiteMap
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import AerialMap, RockMap, SiteMap
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.inference.model_folder import SHIPPED, ModelFolder
 from crossview_localiser.inference.runtime import Runtime, open_runtime
+from crossview_localiser.io.elevation import read_elevation
 from crossview_localiser.io.images import to_rgb
-from crossview_localiser.io.maps import read_elevation, read_map
+from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
 from crossview_localiser.localiser import Localiser
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye

@@ -21,7 +21,8 @@ from crossview_localiser.io.bags import Bag
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.replay import views
-from crossview_localiser.sensors.recording import Recording, Topics
+from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.session import Session
 from crossview_localiser.view import View
 

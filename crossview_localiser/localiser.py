@@ -7,13 +7,14 @@ from typing import Literal
 import numpy as np
 
 from crossview_localiser.filtering.hypotheses import Hypotheses
+from crossview_localiser.filtering.lookout import Lookout
 from crossview_localiser.filtering.motion import Motion
 from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.filtering.search import Sweep
 from crossview_localiser.filtering.steps import Step
 from crossview_localiser.filtering.weighing import Evidence
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.measurement.measurement import Measurement
 from crossview_localiser.settings import Settings
 from crossview_localiser.view import View
@@ -57,8 +58,11 @@ class Localiser:
 
     def step(self, view: View, odometry: Odometry | None = None) -> Estimate:
         step = self.motion.since_key(view, odometry)
-        if not (self.motion.is_new(view, step) or self.update_requested):
-            return self._between_updates(view, step)
+        if not self.motion.has_moved(view, step):  # a repeated view counts once
+            surprise = self._surprise(view, step)
+            if not (surprise or self.update_requested or self.motion.sees_anew(view, step)):
+                return self._between_updates(view, step)
+            step = surprise or step
         self.update_requested = False
 
         self.hypotheses.predict(step)
@@ -110,7 +114,9 @@ class Localiser:
         self._floor = Gaussian.around(np.zeros(3), *measurements[0].floor).covariance
         self.sweep = Sweep(frame, min(measurement.search_side for measurement in measurements), 2 * self._height)
         counts = min(settings.min_particles, settings.max_particles), settings.max_particles
-        self.hypotheses = Hypotheses(self.sweep, counts, self.precision, settings.filter == "guided", self._rng)
+        guided, sharpest = settings.filter == "guided", measurements[0]
+        self.hypotheses = Hypotheses(self.sweep, counts, self.precision, guided, self._rng)
+        self._lookout = Lookout(sharpest, self._height, settings.random_seed) if guided and sharpest.is_quick else None
 
     def _search_and_judge(self, coasting: bool) -> None:
         hypotheses, leader = self.hypotheses, self.hypotheses.all[:1]
@@ -124,6 +130,11 @@ class Localiser:
             self.state = "tracking"
         else:
             self.interrupt()
+
+    def _surprise(self, view: View, step: Step) -> Step | None:
+        if not (self._lookout and self._key) or self.state == "searching":
+            return None
+        return self._lookout.surprise(view, self._key, self.hypotheses.all[0].fit, step)
 
     def _between_updates(self, view: View, step: Step) -> Estimate:
         if self.state != "tracking":  # a parked rover goes on searching a large map with the view that it has

@@ -101,6 +101,7 @@ class Settings(_Group):
     base_frame_id: str = Field(default="base_link", min_length=1)
     tf_broadcast: bool = True
     transform_tolerance: float = Field(default=1.0, ge=0)
+    min_obstacle_size: float = Field(default=0.1, ge=0, le=100)
     camera: CameraSettings = CameraSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     birdseye: BirdseyeSettings = BirdseyeSettings()

@@ -7,7 +7,8 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ import pytest
 
 from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.maps import MapFrame, RockMap, SiteMap
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import RockMap, SiteMap
 from crossview_localiser.session import Session
 from crossview_localiser.settings import read_parameters
 from crossview_localiser.simulation.damaged import DamagedMasks

@@ -8,7 +8,8 @@ import numpy as np
 from crossview_localiser.assembly import Parts
 from crossview_localiser.benchmarks.speed import field_scenario
 from crossview_localiser.benchmarks.timing import Stopwatch, peak_megabytes
-from crossview_localiser.geometry.maps import MapFrame, RockMap, SiteMap
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import RockMap, SiteMap
 from crossview_localiser.simulation.damaged import DamagedMasks
 from crossview_localiser.simulation.drive import TICKS
 

@@ -1,15 +1,10 @@
 """`import`."""
 
 import argparse
-import logging
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from crossview_localiser.cli import options
 from crossview_localiser.errors import CrossviewError
-
-if TYPE_CHECKING:
-    from crossview_localiser.io.trajectories import Trajectory
 
 _EPOCH = 1000.0  # ROS takes a time of zero for "none", so footage timed from its start is moved here
 
@@ -43,6 +38,7 @@ def import_footage(args: argparse.Namespace) -> None:
     """Make a bag of a video or a folder of images. With --set camera.height=... it also holds the mount."""
     from tqdm import tqdm
 
+    from crossview_localiser.importing.truth import Tracking, read_truth
     from crossview_localiser.io.bag_writer import write_bag
     from crossview_localiser.io.footage import read_footage
     from crossview_localiser.io.trajectories import Trajectory, write_tum
@@ -53,7 +49,10 @@ def import_footage(args: argparse.Namespace) -> None:
         raise CrossviewError("import needs the camera's calibration: --camera YAML")
     rig, count, shift = Rig(settings), 0, 0.0
     with write_bag(args.out, args.storage) as bag:
-        truth = args.poses and _truth(args)
+        if args.poses:
+            tracking = Tracking(args.poses, args.body, args.scale, args.marker_to_base, args.up, args.time_offset)
+            truth, up, offset = read_truth(tracking, read_footage(args.footage, 10, args.fps))
+            print(f"{up} is up; the poses' clock is {offset:.3f} s ahead of the footage's")
         for stamp, image in tqdm(
             read_footage(args.footage, args.rate, args.fps), "importing", unit="frame", disable=None
         ):
@@ -67,38 +66,6 @@ def import_footage(args: argparse.Namespace) -> None:
         if not count:
             raise CrossviewError(f"{args.footage} holds no frame that can be read")
     print(f"wrote {count} frames to {args.out}")
-    if truth:
+    if args.poses:
         write_tum(args.out / "truth.tum", Trajectory(truth.stamps + shift, truth.poses))
         print(f"wrote {len(truth.stamps)} poses to {args.out / 'truth.tum'}")
-
-
-def _truth(args: argparse.Namespace) -> "Trajectory":
-    """The base's poses on the footage's clock."""
-    import numpy as np
-
-    from crossview_localiser.importing import mocap
-    from crossview_localiser.io.footage import read_footage
-    from crossview_localiser.io.motive import is_motive, read_motive
-    from crossview_localiser.io.trajectories import Trajectory, read_trajectory
-
-    if is_motive(args.poses):
-        markers = read_motive(args.poses, args.body)
-    else:
-        markers = read_trajectory(args.poses)
-        markers.poses[:, :3, 3] *= args.scale
-    if not markers.timed:
-        raise CrossviewError(f"{args.poses} has no timestamps")
-    up = args.up or mocap.up_axis(markers)
-    base = mocap.to_base(markers, up, np.array(args.marker_to_base, dtype=float))
-    if abs(crab := mocap.crab_angle(base)) > 0.2:
-        logging.getLogger(__name__).warning(
-            "the rover travels %.2f rad to the left of the base's x axis: if it drove forwards, add that to the "
-            "YAW of --marker-to-base", crab,
-        )  # fmt: skip
-    offset = args.time_offset
-    if offset is None:
-        first = next((stamp for stamp, _ in read_footage(args.footage, 1, args.fps)), 0.0)
-        same_clock = first > 1e9 and base.stamps[0] - 60 < first < base.stamps[-1]
-        offset = 0.0 if same_clock else mocap.clock_offset(read_footage(args.footage, 10, args.fps), base)
-    print(f"{up} is up; the poses' clock is {offset:.3f} s ahead of the footage's")
-    return Trajectory(base.stamps - offset, base.poses)

@@ -11,7 +11,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.settings import Settings, read_parameters
 
 if TYPE_CHECKING:
-    from crossview_localiser.sensors.recording import Topics
+    from crossview_localiser.sensors.topics import Topics
 
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
@@ -45,7 +45,9 @@ def count(text: str) -> int:
 
 
 def natural(text: str) -> int:
-    return count(str(int(text) + 1)) - 1
+    if (value := int(text)) < 0:
+        raise ValueError(text)
+    return value
 
 
 def add_settings(parser: argparse.ArgumentParser, camera: bool = False) -> None:
@@ -79,7 +81,7 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
 
 
 def topics_of(args: argparse.Namespace) -> "Topics":
-    from crossview_localiser.sensors.recording import Topics
+    from crossview_localiser.sensors.topics import Topics
 
     return Topics(args.image_topic, args.camera_info_topic, args.odom_topic, args.imu_topic)
 

@@ -83,7 +83,8 @@ def _schedule(args: argparse.Namespace, steps: int, rate: float, **rest: float) 
     with needs_extra("train", "training"):
         import torch
 
-        from crossview_localiser.training.loop import Schedule, claim
+        from crossview_localiser.training.checkpoints import claim
+        from crossview_localiser.training.loop import Schedule
     claim(args.out)
     torch.manual_seed(args.seed)
     return Schedule(args.steps or steps, args.learning_rate or rate, args.seed, **rest)

@@ -3,17 +3,14 @@
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.pairs import PairSet
 from crossview_localiser.measurement.embedding import DualEncoder
 
 
 def score_encoder(encoder: DualEncoder, pairs: PairSet) -> dict[str, float]:
-    if not encoder.geometry.shows_the_same_as(pairs.geometry):
-        raise CrossviewError(f"the model takes patches of {encoder.geometry} and the data set has {pairs.geometry}")
     ground, aerial = [], []
     for start in range(0, len(pairs), 32):
-        patches = pairs.batch(range(start, min(start + 32, len(pairs))), encoder.geometry.pixels)
+        patches = pairs.batch(range(start, min(start + 32, len(pairs))), encoder.geometry)
         ground.append(encoder.ground(patches[0]))
         aerial.append(encoder.aerial(patches[1]))
     return retrieval_scores(np.concatenate(ground), np.concatenate(aerial))

@@ -11,8 +11,6 @@ from crossview_localiser.evaluation.alignment import Similarity, even_samples, i
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.io.trajectories import Trajectory
 
-ALIGNMENTS = ("none", "se3", "sim3", "icp")
-
 
 @dataclass(frozen=True, eq=False)
 class Errors:

@@ -20,7 +20,7 @@ _LEAD = 5.0  # over every rival elsewhere
 _UNASKED = -5.0  # a place that the search found starts this far behind a user's hint
 _ABANDONED = -9.0
 _UNCONVINCING = 1.5
-_MISFIT = -3.0  # a view that fits this badly is not allowed to move the particles
+MISFIT = -3.0  # a view that fits this badly is not allowed to move the particles
 _WORST_VIEW = -8.0  # and no one view, which may be glare or a bad mask, costs more than this
 
 # Rocks that the map could not show cost a pose nothing, so a search is drawn to places with such excuses,
@@ -88,7 +88,7 @@ class Hypotheses:
             else:
                 posterior, fit = evidence.weigh(predicted.poses, predicted.log_weights)
             hypothesis.log_odds += hypothesis.credit(fit, evidence.review(posterior.gaussian.mean), self._parallax)
-            if fit > _MISFIT or not self._guided:
+            if fit > MISFIT or not self._guided:
                 hypothesis.particles = posterior
         self._settle()
 

@@ -53,21 +53,20 @@ class Motion:
         self.source = "guess"
         return self._guess(view.stamp - key.stamp)
 
-    def is_new(self, view: View, step: Step) -> bool:
-        """Whether a view tells the filter anything that the key view has not. A repeated view counts once."""
-        key, settings = self._key, self._settings
-        if key is None:
-            return True
-        if view.stamp - key.stamp < 0.98 * settings.update_min_period:
-            return False
+    def has_moved(self, view: View, step: Step) -> bool:
+        """Whether the rover has gone far enough from the key view for another to count."""
         x, y, yaw = step.motion.mean
-        distance, turn = np.hypot(x, y), abs(yaw)
-        if not step.measured or distance >= self._least or turn >= settings.update_min_a:
-            return True
+        far = not step.measured or np.hypot(x, y) >= self._least or abs(yaw) >= self._settings.update_min_a
+        return self._key is None or bool(far and self._is_due(view))
+
+    def sees_anew(self, view: View, step: Step) -> bool:
+        """Whether the mast has turned, or a parked rover's view has changed: it was carried off, or can see again."""
+        key, (x, y, yaw) = self._key, step.motion.mean
+        if key is None or not self._is_due(view):
+            return False
         panned = max(abs(float(se2.wrap(view.mount.yaw - key.mount.yaw))), abs(view.mount.pitch - key.mount.pitch))
-        # A parked rover whose view changes has been carried off, or can see again.
-        parked = distance < 0.02 * self._height and turn < 0.005
-        return bool(panned >= settings.update_min_a or (parked and _likeness(key, view) < 0.35))
+        parked = np.hypot(x, y) < 0.02 * self._height and abs(yaw) < 0.005
+        return bool(panned >= self._settings.update_min_a or (parked and _likeness(key, view) < 0.35))
 
     def advance(self, view: View, odometry: Odometry | None, step: Step, fix: Gaussian | None) -> None:
         """Make `view` the key. `fix` is the pose that it confirmed, if it did."""
@@ -83,6 +82,9 @@ class Motion:
     def forget(self) -> None:
         """Start again from the next view, keeping what was learnt of the odometry."""
         self._key = self._key_odometry = self._key_fix = self._velocity = None
+
+    def _is_due(self, view: View) -> bool:
+        return self._key is None or view.stamp - self._key.stamp >= 0.98 * self._settings.update_min_period
 
     def _readings(self, odometry: Odometry | None) -> tuple[Odometry, Odometry] | None:
         if odometry and self._key_odometry and odometry.epoch == self._key_odometry.epoch:

@@ -33,10 +33,6 @@ class Particles:
     def weights(self) -> Array:
         return np.asarray(np.exp(self.log_weights))
 
-    @property
-    def effective_count(self) -> float:
-        return float(1 / np.square(self.weights).sum())
-
     def resampled(self, count: int, rng: np.random.Generator) -> "Particles":
         """Systematic resampling."""
         cumulative = np.cumsum(self.weights)

@@ -7,7 +7,7 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.camera import Camera, look_up
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.resizing import require_same_shape
 
 _MARGIN = 0.5  # of the markers' extent: further out, a fit to them says little
 _MAX_PIXELS = 50_000_000
@@ -58,10 +59,8 @@ def fit_ground(uv: Array, xy: Array, width: int, height: int, camera: Camera | N
     """Without a calibration the lens is taken to be ideal, and then its focal length does not matter."""
     if len(uv) < 4:
         raise CrossviewError(f"rectifying needs at least four markers, not {len(uv)}")
-    if camera and abs(camera.height * width / camera.width - height) > 1.5:
-        raise CrossviewError(
-            f"the calibration is for {camera.width}x{camera.height} px and the photograph is {width}x{height}"
-        )
+    if camera:
+        require_same_shape("the calibration", camera.width, camera.height, width, height)
     camera = camera.resized(width, height) if camera else Camera.ideal(width, height, 1.2)
     rays, local = camera.rays(uv), xy - xy.mean(axis=0)
     outside = ~(np.isfinite(rays).all(axis=1) & ((uv >= -0.5) & (uv <= (width, height))).all(axis=1))

@@ -3,6 +3,7 @@
 import cv2
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
 
 
 def resize(image: Array, width: int, height: int) -> Array:
@@ -25,3 +26,11 @@ def working_size(width: int, height: int, longest: int) -> tuple[int, int]:
 
 def shrink(image: Array, longest: int) -> Array:
     return resize(image, *working_size(image.shape[1], image.shape[0], longest))
+
+
+def require_same_shape(what: str, width: int, height: int, image_width: int, image_height: int) -> None:
+    """Refuse what was made for pictures that no resizing turns into these."""
+    if abs(height * image_width / width - image_height) > 1.5:
+        raise CrossviewError(
+            f"{what} is for {width}x{height} px, and the picture has another shape ({image_width}:{image_height})"
+        )

@@ -15,7 +15,8 @@ from rosbags.typesys import Stores, get_typestore
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.images import encode
 
 _NEVER = QosTime(9223372036, 854775807)
@@ -23,7 +24,8 @@ _LATCHED = Qos(
     QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL,
     _NEVER, _NEVER, QosLiveliness.AUTOMATIC, _NEVER, False,
 )  # fmt: skip
-BASE, OPTICAL = "base_link", "camera_optical"
+_TWIST_DOUBT = np.eye(6).ravel() * 0.05**2
+ODOM, BASE, OPTICAL = "odom", "base_link", "camera_optical"
 
 
 class BagWriter:
@@ -40,16 +42,15 @@ class BagWriter:
         stamped = self._make("geometry_msgs/TransformStamped", self._header(stamp, parent), child, transform)
         self._write(topic, stamp, self._make("tf2_msgs/TFMessage", [stamped]))
 
-    def odometry(self, stamp: float, pose: Array) -> None:
-        rigid, still = se3.from_planar(pose), self._make("geometry_msgs/Vector3", 0.0, 0.0, 0.0)
-        place = self._make(
-            "geometry_msgs/Pose", self._make("geometry_msgs/Point", *rigid[:3, 3]), self._quaternion(rigid)
-        )
-        twist = self._make(
-            "geometry_msgs/TwistWithCovariance", self._make("geometry_msgs/Twist", still, still), np.zeros(36)
-        )
+    def odometry(self, stamp: float, pose: Array, velocity: Array) -> None:
+        """`velocity` is ahead, to the left and in yaw."""
+        rigid, (ahead, left, spin) = se3.from_planar(pose), velocity
+        point = self._make("geometry_msgs/Point", *rigid[:3, 3])
+        place = self._make("geometry_msgs/Pose", point, self._quaternion(rigid))
         where = self._make("geometry_msgs/PoseWithCovariance", place, np.zeros(36))
-        self._write("/odom", stamp, self._make("nav_msgs/Odometry", self._header(stamp, "odom"), BASE, where, twist))
+        rates = (self._make("geometry_msgs/Vector3", *axes) for axes in ((ahead, left, 0.0), (0.0, 0.0, spin)))
+        twist = self._make("geometry_msgs/TwistWithCovariance", self._make("geometry_msgs/Twist", *rates), _TWIST_DOUBT)
+        self._write("/odom", stamp, self._make("nav_msgs/Odometry", self._header(stamp, ODOM), BASE, where, twist))
 
     def imu(self, stamp: float, roll: float, pitch: float) -> None:
         """An attitude alone: a covariance of -1 marks the rates and accelerations as absent."""

@@ -1,4 +1,4 @@
-"""Aerial maps and elevation models from files, read a window at a time."""
+"""Aerial maps from files, read a window at a time."""
 
 import hashlib
 from collections.abc import Callable
@@ -10,15 +10,12 @@ import rasterio
 import yaml
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import RasterioError
-from rasterio.vrt import WarpedVRT
-from rasterio.warp import calculate_default_transform
 from rasterio.windows import Window
-from scipy.ndimage import distance_transform_edt
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.maps import AerialMap, Elevation, MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import AerialMap
 from crossview_localiser.io import rasters
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import write_image
@@ -35,7 +32,7 @@ def read_map(path: Path) -> AerialMap:
         frame = rasters.square_frame(raster)
         alpha = ColorInterp.alpha not in dataset.colorinterp and dataset.nodata is None
         smooth = Resampling.nearest if dataset.colorinterp[0] == ColorInterp.palette else Resampling.bilinear
-        source = _warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
+        source = rasters.warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
     gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
     return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, lambda: _digest(dataset.files), gaps)
 
@@ -52,39 +49,6 @@ def write_map(path: Path, image: Array, frame: MapFrame) -> None:
     origin = [float(value) for value in frame.origin]
     content = {"image": path.with_suffix(".png").name, "resolution": float(frame.resolution), "origin": origin}
     write_atomically(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True))
-
-
-def read_elevation(path: Path, frame: MapFrame, map_path: Path | None = None) -> Elevation:
-    """Heights in metres over a map and a margin around it, reprojected where both name a projection."""
-    raster = rasters.open_raster(path, "elevation model")
-    source, target = raster.crs, map_path and rasters.open_raster(map_path, "map").crs
-    transform = raster.transform
-    if not (source and target):
-        source = target = rasters.LOCAL
-    elif source != target:
-        dataset = raster.dataset
-        transform = calculate_default_transform(source, target, dataset.width, dataset.height, *dataset.bounds)[0]
-    resolution = max(abs(transform.determinant) ** 0.5, frame.size.max() / 3000)
-    margin = 0.1 * frame.size.max()
-    width, height = np.ceil((frame.size + 2 * margin) / resolution).astype(int).tolist()
-    x, y, yaw = se2.compose(frame.pose, np.array([-margin, -margin, 0])).tolist()
-    grid = MapFrame(width, height, resolution, (x, y, yaw))
-    try:
-        with _warped(
-            raster, source, grid, target, dtype="float64", nodata=np.nan, resampling=Resampling.bilinear
-        ) as view:
-            heights = view.read(1) * raster.dataset.scales[0]
-    except (RasterioError, OSError) as error:
-        raise CrossviewError(f"cannot read the elevation model {path}: {error.__cause__ or error}") from error
-    missing = ~(np.abs(heights) < 30_000)
-    if missing.mean() > 0.8:
-        raise CrossviewError(f"the elevation model {path} covers little or none of the map: are both in one frame?")
-    return Elevation(heights[tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))], grid)
-
-
-def _warped(raster: rasters.Raster, source: Any, frame: MapFrame, target: Any, **options: Any) -> Any:
-    size = {"width": frame.width, "height": frame.height, "transform": rasters.to_affine(frame)}
-    return WarpedVRT(raster.dataset, src_crs=source, src_transform=raster.transform, crs=target, **size, **options)
 
 
 def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[[int, int], Array]:

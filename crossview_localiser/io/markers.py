@@ -27,8 +27,5 @@ def read_markers(path: Path) -> Array:
     if longer := [row.line for row in table.rows if row.line > header.line and len(row.cells) > len(header.cells)]:
         raise CrossviewError(f"line {longer[0]} of {table.name} has more values than its header: decimal commas?")
     rows = [row for row in table.rows if row.line > header.line and row.names != header.names]
-    return np.array([[table.number(row, column) for column in columns] for row in rows]).reshape(-1, 4) * (
-        1,
-        1,
-        *metres,
-    )
+    values = np.array([[table.number(row, column) for column in columns] for row in rows])
+    return values.reshape(-1, 4) * (1, 1, *metres)

@@ -47,9 +47,8 @@ def read_motive(path: Path, body: str = "") -> Trajectory:
 
     columns = [1, *(found[wanted] for wanted in _WANTED)]
     samples = [row for row in table.rows if row.line > titles.line]
-    values = np.array([[table.number(row, c) for c in columns] for row in samples if _is_whole(row, columns)]).reshape(
-        -1, 8
-    )
+    whole = [row for row in samples if _is_whole(row, columns)]
+    values = np.array([[table.number(row, column) for column in columns] for row in whole]).reshape(-1, 8)
     values = values[np.linalg.norm(values[:, 4:], axis=1) > 0.5]
     if len(values) < 2:
         raise CrossviewError(f"{table.name} has no frames in which the rigid body was tracked")

@@ -1,7 +1,7 @@
 """A data set of ground and aerial pairs on disk, split by scene."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -70,8 +70,10 @@ class PairSet:
     def __len__(self) -> int:
         return len(self._files)
 
-    def batch(self, indices: Iterable[int], pixels: int) -> tuple[Array, Array]:
-        """Ground and aerial patches (n, channels, pixels, pixels)."""
+    def batch(self, indices: Iterable[int], geometry: PatchGeometry) -> tuple[Array, Array]:
+        """Ground and aerial patches (n, channels, pixels, pixels) for a model, whose pixel count may differ."""
+        if replace(self.geometry, pixels=(pixels := geometry.pixels)) != geometry:
+            raise CrossviewError(f"the model takes patches of {geometry} and the data set has {self.geometry}")
         levels = [resize(read_pixels(self._files[index]).astype(np.float32), 2 * pixels, pixels) for index in indices]
         patches = np.stack([np.atleast_3d(both).transpose(2, 0, 1) for both in levels]) * np.float32((1 - UNSEEN) / 255)
         return patches[..., :pixels] + np.float32(UNSEEN), patches[..., pixels:] + np.float32(UNSEEN)

@@ -12,10 +12,11 @@ import rasterio
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.vrt import WarpedVRT
 from rasterio.warp import transform as reproject_points
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.io.files import read_yaml
 
 MAX_SIDE = 40_000
@@ -136,3 +137,9 @@ def _body(crs: CRS | None) -> dict[str, float]:
         return {}
     radius, inverse_flattening = map(float, found.groups())
     return {"a": radius, "rf": inverse_flattening} if inverse_flattening else {"R": radius}
+
+
+def warped(raster: Raster, source: Any, frame: MapFrame, target: Any, **options: Any) -> Any:
+    """A view of a raster, taken to be in the projection `source`, resampled to a frame in the projection `target`."""
+    size = {"width": frame.width, "height": frame.height, "transform": to_affine(frame)}
+    return WarpedVRT(raster.dataset, src_crs=source, src_transform=raster.transform, crs=target, **size, **options)

@@ -47,7 +47,7 @@ class Embedding:
         if layer is None:
             raise CrossviewError("an RGB embedding model needs the aerial image, not only its rocks")
         self.encoder, self.frame, self.supporting = encoder, site.frame, supporting
-        self.sharpness = sharpness or SHARPNESS
+        self.sharpness, self.is_quick = sharpness or SHARPNESS, encoder.is_small
         self.sampler = PatchSampler.of(layer, encoder.geometry, camera_height)
         self.side = encoder.geometry.side * camera_height
         self.precision, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)

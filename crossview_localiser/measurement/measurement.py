@@ -67,6 +67,10 @@ class Measurement(Protocol):
     def search_side(self) -> float:
         """The side in metres of the largest region to search in one frame."""
 
+    @property
+    def is_quick(self) -> bool:
+        """Whether a hundred poses can be weighed in about the time of a camera's frame."""
+
     def observe(self, view: View) -> Observation | None:
         """`None` where the view holds nothing to go by."""
 

@@ -5,7 +5,7 @@ Both are float32 with values from 0 to 1, and `UNSEEN` where there is no data.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
@@ -13,8 +13,10 @@ import numpy as np
 
 from crossview_localiser.arrays import Array, kernel
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.camera import Camera, Mount, look_up
-from crossview_localiser.geometry.maps import AerialMap, MapFrame, RockMap
+from crossview_localiser.geometry.camera import Camera, look_up
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import AerialMap, RockMap
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.view import View
 
 UNSEEN = -0.25
@@ -35,9 +37,6 @@ class PatchGeometry:
     @classmethod
     def of(cls, values: Mapping[str, float]) -> "PatchGeometry":
         return cls(int(values["pixels"]), values["side"], values["top"], values["bottom"])
-
-    def shows_the_same_as(self, other: "PatchGeometry") -> bool:
-        return replace(self, pixels=other.pixels) == other
 
     def directions(self) -> Array:
         """The oversampled rays (n, n, 3) of the level camera, in the heading frame."""

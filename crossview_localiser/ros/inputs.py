@@ -140,7 +140,7 @@ class AerialInput:
         )
         if info is not None:
             self._image = None
-            self._node.queue(lambda: self._deliver(image, info))
+            self._node.worker.queue(lambda: self._deliver(image, info))
 
     def _deliver(self, image: Any, info: Any) -> None:
         try:

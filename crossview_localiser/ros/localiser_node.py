@@ -19,7 +19,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.geometry.resizing import resize, shrink
-from crossview_localiser.io.images import message_pixels
+from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
 from crossview_localiser.localiser import Estimate
 from crossview_localiser.ros import messages
@@ -48,7 +48,7 @@ class LocaliserNode(CrossviewNode):
         self.parts.warm_up()
 
         rig = self._rig
-        self._masks = Input(self, Image, "rock_mask", lambda mask: self.offer(lambda: self._localise(mask)), 1)
+        self._masks = Input(self, Image, "rock_mask", lambda mask: self.worker.offer(lambda: self._localise(mask)), 1)
         self._camera = ImageInput(self, "image", self._feed(self._images.append), wanted=self.parts.needs_pictures)
         Input(self, CameraInfo, "camera_info", self._feed(rig.add_camera_info), 5)
         Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100)
@@ -91,7 +91,7 @@ class LocaliserNode(CrossviewNode):
 
     def _serve(self, job: Callable[[], None]) -> Callable[[Any, Any], Any]:
         def callback(_: Any, response: Any) -> Any:
-            self.queue(job)
+            self.worker.queue(job)
             return response
 
         return callback
@@ -105,7 +105,7 @@ class LocaliserNode(CrossviewNode):
         except CrossviewError as error:
             self.get_logger().warning(f"ignored an initial pose: {error}")
         else:
-            self.queue(lambda: self._restart(hint))
+            self.worker.queue(lambda: self._restart(hint))
 
     def _watch(self) -> None:
         """Take camera images only while something needs them, and notice a camera that has stalled."""
@@ -113,7 +113,7 @@ class LocaliserNode(CrossviewNode):
         self._camera.wanted = self.parts.needs_pictures or visual or self._outputs.wants_image
         if self._outputs.state == "tracking" and self._now() - self._last_view > max(_STALL, 3 * self._period):
             self._outputs.set_state("lost")
-            self.queue(self._interrupt)
+            self.worker.queue(self._interrupt)
 
     # The rest runs on the worker.
 

@@ -1,9 +1,10 @@
-"""A map file, or the aerial topics, in; the latched rock map out."""
+"""A map file, or the aerial topics, in; the latched rock and obstacle maps out."""
 
 from nav_msgs.msg import OccupancyGrid
 from std_msgs.msg import Header
 
 from crossview_localiser.geometry.maps import AerialMap
+from crossview_localiser.geometry.obstacles import obstacle_cells
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import AerialInput
@@ -14,8 +15,9 @@ class MapNode(CrossviewNode):
     def __init__(self) -> None:
         super().__init__("map")
         self._maps, self._latest = 0, ""
-        self._publisher = self.create_publisher(OccupancyGrid, "rock_map", LATCHED)
-        self.queue(self._load)
+        self._rocks = self.create_publisher(OccupancyGrid, "rock_map", LATCHED)
+        self._obstacles = self.create_publisher(OccupancyGrid, "obstacle_map", LATCHED)
+        self.worker.queue(self._load)
         self._aerial = AerialInput(self, self._publish)
 
     def health(self) -> tuple[str, dict[str, object]]:
@@ -36,6 +38,8 @@ class MapNode(CrossviewNode):
         if self.parts.needs_rocks:
             rocks = self.parts.rock_map(aerial, self.path("map_rocks") if corrected else None)
             header = Header(stamp=self.get_clock().now().to_msg(), frame_id=self.settings.global_frame_id)
-            self._publisher.publish(messages.from_rock_map(header, rocks))
+            self._rocks.publish(messages.from_rock_map(header, rocks))
+            obstacles = obstacle_cells(rocks, self.settings.min_obstacle_size, messages.MAX_CELLS)
+            self._obstacles.publish(messages.from_cells(header, *obstacles))
         self._maps, self._latest = self._maps + 1, identity
         self.get_logger().info(f"the map is {frame.width}x{frame.height} px of {frame.resolution:.4g} m")

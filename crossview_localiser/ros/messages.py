@@ -13,8 +13,10 @@ from tf2_msgs.msg import TFMessage
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import AerialMap, MapFrame, RockMap, cells
-from crossview_localiser.io.images import message_pixels, to_rgb
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
+from crossview_localiser.io.image_messages import message_pixels
+from crossview_localiser.io.images import to_rgb
 from crossview_localiser.io.rasters import COARSEST, FINEST
 from crossview_localiser.sensors.transforms import pose_values, to_planar
 
@@ -80,6 +82,10 @@ def from_rock_map(header: Any, rocks: RockMap) -> Any:
         grid, frame = rocks.coarse_cells(factor * frame.resolution), frame.coarsened(factor * frame.resolution)
     else:
         grid = cells(rocks.rock(0, frame.height), rocks.unknown(0, frame.height) == 0)
+    return from_cells(header, grid, frame)
+
+
+def from_cells(header: Any, grid: Array, frame: MapFrame) -> Any:
     message = OccupancyGrid(header=header)
     info = message.info
     info.map_load_time, info.origin = header.stamp, from_pose(frame.pose)

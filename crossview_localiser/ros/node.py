@@ -1,11 +1,10 @@
-"""What the three nodes share: parameters, logging, a worker thread, diagnostics and a clean end."""
+"""What the three nodes share: parameters, logging, diagnostics and a clean end."""
 
 import logging
 import signal
 import threading
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.ros.worker import Worker
 from crossview_localiser.settings import NODE_PARAMETERS, Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -31,8 +31,6 @@ _PATIENCE = 5.0  # seconds of trouble before it is logged
 
 
 class CrossviewNode(Node):
-    """Callbacks only store messages. The work is done on one other thread, always on the newest."""
-
     def __init__(self, name: str) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         logging.getLogger("crossview_localiser").addHandler(_RosHandler(self.get_logger()))
@@ -49,11 +47,8 @@ class CrossviewNode(Node):
                 self.declare_parameter(setting, value, ParameterDescriptor(read_only=True))
         self.add_on_set_parameters_callback(_refuse_changes)
 
-        self.failure: Exception | None = None
+        self.worker = Worker()
         self.skipped, self.last_fault = 0, ""
-        self._jobs: deque[Callable[[], None]] = deque()
-        self._newest: Callable[[], None] | None = None
-        self._wake = threading.Condition()
         self._trouble = "", 0.0
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._diagnose)
@@ -66,18 +61,6 @@ class CrossviewNode(Node):
         """A timer on the wall clock, which runs even while no bag publishes /clock."""
         self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def queue(self, job: Callable[[], None]) -> None:
-        """Run `job` on the worker, before the next frame."""
-        with self._wake:
-            self._jobs.append(job)
-            self._wake.notify()
-
-    def offer(self, frame: Callable[[], None]) -> None:
-        """Run `frame` on the worker, in place of any that is still waiting."""
-        with self._wake:
-            self._newest = frame
-            self._wake.notify()
-
     def skip(self, error: CrossviewError) -> None:
         self.skipped, self.last_fault = self.skipped + 1, str(error)
         self.get_logger().warning(f"skipped a frame ({self.skipped} so far): {error}", throttle_duration_sec=5.0)
@@ -85,20 +68,6 @@ class CrossviewNode(Node):
     def health(self) -> tuple[str, dict[str, object]]:
         """What is wrong, if anything, and the figures to show beside it."""
         raise NotImplementedError
-
-    def work(self) -> None:
-        """The worker's loop."""
-        while self.failure is None:
-            with self._wake:
-                self._wake.wait_for(lambda: self._jobs or self._newest)
-                if self._jobs:
-                    job = self._jobs.popleft()
-                else:
-                    job, self._newest = self._newest or (lambda: None), None
-            try:
-                job()
-            except Exception as error:  # the main thread ends the process with it
-                self.failure = error
 
     def _diagnose(self) -> None:
         trouble, figures = self.health()
@@ -147,11 +116,11 @@ def spin(make: Callable[[], CrossviewNode]) -> int:
         executor.add_node(node)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
-        threading.Thread(target=node.work, daemon=True).start()
-        while not stop.is_set() and node.failure is None:
+        node.worker.start()
+        while not stop.is_set() and node.worker.failure is None:
             executor.spin_once(timeout_sec=0.2)
-        if node.failure and not stop.is_set():
-            raise node.failure
+        if node.worker.failure and not stop.is_set():
+            raise node.worker.failure
     except CrossviewError as error:
         rclpy.logging.get_logger("crossview").error(str(error))
         return CANNOT_RUN

@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.io import polarisation
-from crossview_localiser.io.images import message_pixels
+from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import ImageInput
 from crossview_localiser.ros.node import CrossviewNode
@@ -22,8 +22,8 @@ class SegmentationNode(CrossviewNode):
         self._masks = self.create_publisher(Image, "rock_mask", 2)
         names = ("degree", "angle") if self.settings.camera.polarisation != "none" else ()
         self._polarisation = [self.create_publisher(Image, f"polarisation/{name}", 1) for name in names]
-        self._camera = ImageInput(self, "image", lambda message: self.offer(lambda: self._segment(message)))
-        self.queue(self._warm_up)
+        self._camera = ImageInput(self, "image", lambda message: self.worker.offer(lambda: self._segment(message)))
+        self.worker.queue(self._warm_up)
 
     def health(self) -> tuple[str, dict[str, object]]:
         figures = {"received Hz": f"{self._camera.rate:.1f}", "segment ms": f"{self._milliseconds:.1f}"}

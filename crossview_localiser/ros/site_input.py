@@ -8,7 +8,8 @@ from nav_msgs.msg import OccupancyGrid
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.maps import AerialMap, RockMap, SiteMap
-from crossview_localiser.io.maps import read_elevation, read_map
+from crossview_localiser.io.elevation import read_elevation
+from crossview_localiser.io.maps import read_map
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import AerialInput, Input
 from crossview_localiser.ros.node import CrossviewNode
@@ -25,12 +26,12 @@ class SiteInput:
         self._sources: list[object] = []
         if node.parts.needs_rocks:
             self._sources.append(
-                Input(node, OccupancyGrid, "rock_map", lambda grid: node.queue(lambda: self._on_rocks(grid)), 1)
+                Input(node, OccupancyGrid, "rock_map", lambda grid: node.worker.queue(lambda: self._on_rocks(grid)), 1)
             )
         if node.parts.needs_pictures:
             self._sources.append(AerialInput(node, self._on_aerial))
             if file := self._file:
-                node.queue(lambda: self._on_aerial(file))
+                node.worker.queue(lambda: self._on_aerial(file))
 
     def __str__(self) -> str:
         return " and ".join(map(str, self._sources))

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
-from scipy.ndimage import distance_transform_edt
 from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.geometry.gaps import fill_gaps
 from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.segmentation.segmenter import Segmenter
@@ -50,7 +50,9 @@ def segment_tiles(
                 tile = band[:, left:right]
                 if tile[..., 3].any():
                     fade = np.outer(_fade(bottom - top, zoom), _fade(right - left, zoom))
-                    chances = resize(segmenter.chances(magnify(_fill_gaps(tile), zoom)), right - left, bottom - top)
+                    # A black border would look like a shadow.
+                    picture = np.ascontiguousarray(fill_gaps(tile[..., :3], tile[..., 3] < 128))
+                    chances = resize(segmenter.chances(magnify(picture, zoom)), right - left, bottom - top)
                     votes[:, left:right] += (chances - 0.5) * fade
                 bar.update()
             done = (down[index + 1][0] if index + 1 < len(down) else height) - top
@@ -71,11 +73,3 @@ def _spans(length: int, zoom: int) -> list[tuple[int, int]]:
 def _fade(length: int, zoom: int) -> Array:
     edge = np.minimum(np.arange(length), np.arange(length)[::-1]) + 1
     return np.asarray((edge * zoom / OVERLAP).clip(0, 1) ** 2, dtype=np.float32)
-
-
-def _fill_gaps(tile: Array) -> Array:
-    """RGB with no-data painted over from the nearest data, since a black border looks like a shadow."""
-    missing = tile[..., 3] < 128
-    if missing.any() and not missing.all():
-        tile = tile[tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))]
-    return np.ascontiguousarray(tile[..., :3])

@@ -1,6 +1,5 @@
 """What is known of the rover's sensors, gathered from their messages and from the settings."""
 
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,12 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.geometry.camera import Camera, Mount, pixel_rays
-from crossview_localiser.geometry.resizing import resize
+from crossview_localiser.geometry.camera import Camera, pixel_rays
+from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.geometry.resizing import require_same_shape, resize
 from crossview_localiser.io.calibration import camera_from_info, read_calibration
 from crossview_localiser.io.images import read_mask
+from crossview_localiser.sensors.mounting import find_mount
 from crossview_localiser.sensors.odometry import OdometryStream
 from crossview_localiser.sensors.timeline import Timeline, seconds
 from crossview_localiser.sensors.transforms import TransformTree, pose_values, to_planar
@@ -98,32 +99,11 @@ class Rig:
         camera = self._from_file or self._from_info
         if camera is None:
             raise CrossviewError(f"{self._no_camera}: give a calibration file with --camera or camera.calibration")
-        _require_same_shape("the calibration", camera.width, camera.height, width, height)
+        require_same_shape("the calibration", camera.width, camera.height, width, height)
         return camera.resized(width, height)
 
     def mount(self, frame: str, stamp: float) -> Mount:
-        """TF's mount, with any part that the settings give put in its place."""
-        given, frame = self._settings.camera, frame.lstrip("/")
-        angles = {"pitch": given.pitch_deg, "roll": given.roll_deg, "yaw": given.yaw_deg}
-        parts = {name: float(np.radians(value)) for name, value in angles.items() if value is not None}
-        parts |= {name: value for name in ("height", "x", "y") if (value := getattr(given, name)) is not None}
-        rigid = self._tree.lookup(self._base, frame, stamp) if frame not in ("", self._base) else None
-        if rigid is None:
-            if given.height is None:
-                raise CrossviewError(
-                    f"TF has no transform from {self._base!r} to the camera's frame {frame!r}: "
-                    "publish one, set base_frame_id, or set camera.height and camera.pitch_deg"
-                )
-            mount = Mount(**parts)
-        else:
-            mount = Mount.from_transform(rigid)
-            if given.pitch_deg is not None and _faces_wrongly(mount):  # the header names the camera's body frame
-                mount = Mount.from_transform(rigid @ se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3)))
-            if (above_ground := self._tree.lookup("base_footprint", frame, stamp)) is not None:
-                mount = replace(mount, height=float(above_ground[2, 3]))
-            mount = replace(mount, **parts)
-        _require_plausible(mount, self._base, frame if rigid is not None else "")
-        return mount
+        return find_mount(self._settings, self._tree, frame, stamp)
 
     def _add_odometry(self, source: str, child: str, stamp: float, values: Array) -> None:
         pose = to_planar(values)
@@ -149,34 +129,10 @@ class Rig:
         visible = None
         if self._body is not None:
             height, width = self._body.shape
-            _require_same_shape("camera.ignore_mask", width, height, camera.width, camera.height)
+            require_same_shape("camera.ignore_mask", width, height, camera.width, camera.height)
             visible = ~resize(self._body, camera.width, camera.height)
         if self._settings.camera.crop_deg < 360:
             rays = pixel_rays(camera)
             central = np.abs(np.arctan2(rays[..., 0], rays[..., 2])) <= np.radians(self._settings.camera.crop_deg) / 2
             visible = central if visible is None else visible & central
         return visible
-
-
-def _require_same_shape(what: str, width: int, height: int, image_width: int, image_height: int) -> None:
-    if abs(height * image_width / width - image_height) > 1.5:
-        raise CrossviewError(
-            f"{what} is for {width}x{height} px, and the images have another shape ({image_width}:{image_height})"
-        )
-
-
-def _faces_wrongly(mount: Mount) -> bool:
-    return bool(not -0.6 < mount.pitch < 1.5 or abs(np.cos(mount.roll)) < 0.7)
-
-
-def _require_plausible(mount: Mount, base: str, frame: str) -> None:
-    if _faces_wrongly(mount):
-        cause = (
-            f"{frame!r} is probably the camera's body frame, not its optical frame" if frame else "check the settings"
-        )
-        raise CrossviewError(f"the camera's mount is implausible ({mount}): {cause}")
-    if not 0.05 <= mount.height <= 20:
-        raise CrossviewError(
-            f"the camera's mount is implausible ({mount}): {base!r} is probably not at ground level, "
-            "or the height is not in metres; set camera.height"
-        )

@@ -1,6 +1,7 @@
 """A rover's route across a site, and what its wheels and IMU make of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,12 @@ class Drive:
     @property
     def planar(self) -> Array:
         return se3.to_planar(self.truth)
+
+    @cached_property
+    def velocities(self) -> Array:
+        """(n, 3) in the base's frame, as the odometry has them over the tick to come."""
+        steps = se2.between(self.odometry[:-1], self.odometry[1:])
+        return np.concatenate([steps, steps[-1:]]) * TICKS
 
 
 def wander(site: Site, seconds: float, rng: np.random.Generator, waypoints: Array | None = None) -> Drive:

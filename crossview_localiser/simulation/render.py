@@ -9,7 +9,7 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.camera import Camera, pixel_rays
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.simulation import raycast
 from crossview_localiser.simulation.look import Light, Look
 from crossview_localiser.simulation.site import Site

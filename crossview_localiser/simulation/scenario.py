@@ -9,9 +9,11 @@ import numpy as np
 from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.geometry.camera import Camera, Mount, pixel_rays
-from crossview_localiser.geometry.maps import MapFrame
-from crossview_localiser.io.bag_writer import write_bag
+from crossview_localiser.geometry import se3
+from crossview_localiser.geometry.camera import Camera, pixel_rays
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.io.bag_writer import BASE, ODOM, write_bag
 from crossview_localiser.io.calibration import write_calibration
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import write_image
@@ -79,11 +81,11 @@ class Scenario:
     def eye(self, tick: int) -> Array:
         return np.asarray(self.drive.truth[tick] @ self.mount.base_from_optical)
 
-    def pictures(self, every: int = TICKS) -> Iterator[tuple[int, Picture]]:
+    def pictures(self) -> Iterator[tuple[int, Picture]]:
         """The camera's frames with their ticks. A polarisation camera's image is its raw mosaic."""
         rng, exposure = np.random.default_rng(self.seed), polarisation.AutoExposure()
         lamp = Light(self.light.azimuth + 2.2, np.radians(12), 0.03, 2.0 * self.lamp)
-        for tick in range(0, len(self.drive.stamps), every):
+        for tick in range(0, len(self.drive.stamps), TICKS):
             lit = [self.light, lamp] if self.lamp and self.leg(tick) % 2 else [self.light]
             lights = [replace(light, strength=light.strength * exposure.gain) for light in lit]
             picture = self.renderer.ground(self.camera, self.eye(tick), *lights)
@@ -103,7 +105,8 @@ class Scenario:
             bag.mount(drive.stamps[0], self.mount)
             for first, picture in tqdm(self.pictures(), "rendering", seconds, unit="frame"):
                 for tick in range(first, min(first + TICKS, len(drive.stamps))):
-                    bag.odometry(drive.stamps[tick], drive.odometry[tick])
+                    bag.odometry(drive.stamps[tick], drive.odometry[tick], drive.velocities[tick])
+                    bag.transform(drive.stamps[tick], ODOM, BASE, se3.from_planar(drive.odometry[tick]))
                     bag.imu(drive.stamps[tick], *drive.attitudes[tick])
                     if tick == first:
                         if self.camera.model != "equirectangular":

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.simulation.noise import fractal, log_uniform, slopes
 
 KINDS = ("mars", "moon", "sandpit")

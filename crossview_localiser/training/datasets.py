@@ -19,7 +19,8 @@ from crossview_localiser.io.trajectories import Trajectory, read_trajectory
 from crossview_localiser.measurement.patches import PatchGeometry, PatchSampler, ground_patch
 from crossview_localiser.replay import views
 from crossview_localiser.segmentation.tiles import segment_map
-from crossview_localiser.sensors.recording import Recording, Topics
+from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.simulation.look import Light
 from crossview_localiser.simulation.scenario import Scenario
 from crossview_localiser.view import View

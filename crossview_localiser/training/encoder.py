@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.errors import CrossviewError
 from crossview_localiser.inference.model_folder import ModelCard
 from crossview_localiser.io.pairs import PairSet
 from crossview_localiser.measurement.patches import PatchGeometry
@@ -21,11 +20,9 @@ LOSSES = {"triplet": triplet_loss, "contrastive": contrastive_loss}
 
 def stored_batches(pairs: PairSet, geometry: PatchGeometry, size: int, seed: int) -> Iterator[tuple[Array, Array]]:
     """Random pairs of a data set. Half are mirrored, which for an aerial patch is about its diagonal."""
-    if not geometry.shows_the_same_as(pairs.geometry):
-        raise CrossviewError(f"the model takes patches of {geometry} and the data set has {pairs.geometry}")
     rng = np.random.default_rng(seed)
     while True:
-        ground, aerial = pairs.batch(rng.choice(len(pairs), min(size, len(pairs)), replace=False), geometry.pixels)
+        ground, aerial = pairs.batch(rng.choice(len(pairs), min(size, len(pairs)), replace=False), geometry)
         mirrored = rng.random(len(ground)) < 0.5
         ground[mirrored], aerial[mirrored] = ground[mirrored, ..., ::-1], aerial[mirrored, :, ::-1, ::-1].swapaxes(2, 3)
         yield ground, aerial

@@ -1,6 +1,5 @@
-"""The optimisation loop that every network shares: schedule, precision, logs, resuming and ranks."""
+"""The optimisation loop that every network shares: schedule, precision, logs and ranks."""
 
-import json
 import math
 import os
 import time
@@ -10,18 +9,16 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.files import write_atomically
+from crossview_localiser.training.checkpoints import resume, save_checkpoint
 
 Batches = Callable[[int], Iterator[Sequence[Array]]]
 """A seed to an endless stream of batches."""
-_CHECKPOINT = "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)
@@ -44,12 +41,6 @@ def rank() -> int:
     return int(os.environ.get("RANK", 0))
 
 
-def claim(out: Path) -> None:
-    """Refuse a folder whose model no training left there, so that none is ever replaced by mistake."""
-    if (out / "model.json").exists() and not (out / _CHECKPOINT).exists():
-        raise CrossviewError(f"{out} holds a model already: train into another --out")
-
-
 def fit(model: nn.Module, loss: Callable[..., Tensor], batches: Batches, schedule: Schedule, out: Path) -> list[float]:
     """Minimise `loss(*batch)`, carrying on from the checkpoint in `out` if there is one."""
     ranks = int(os.environ.get("WORLD_SIZE", 1))
@@ -59,7 +50,7 @@ def fit(model: nn.Module, loss: Callable[..., Tensor], batches: Batches, schedul
     model.to(device).train()
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimiser = torch.optim.AdamW(weights, weight_decay=schedule.weight_decay, fused=True)
-    first = _resume(model, optimiser, out / _CHECKPOINT)
+    first = resume(model, optimiser, out)
     for tensor in model.state_dict().values() if ranks > 1 else ():
         dist.broadcast(tensor, 0)
 
@@ -93,7 +84,7 @@ def fit(model: nn.Module, loss: Callable[..., Tensor], batches: Batches, schedul
             log.add_scalar("loss", losses[-1], step)
             progress.set_postfix(loss=f"{sum(losses[-50:]) / len(losses[-50:]):.4f}", refresh=False)
             if time.monotonic() - saved > schedule.checkpoint_seconds or step + 1 == schedule.steps:
-                _checkpoint(model, optimiser, step + 1, out / _CHECKPOINT)
+                save_checkpoint(model, optimiser, step + 1, out)
                 saved = time.monotonic()
     if log:
         log.close()
@@ -119,31 +110,3 @@ def _climb(weights: list[nn.Parameter], radius: float) -> list[Tensor]:
     for weight, size, gradient in moving:
         weight.add_(size.square() * gradient * (radius / (norm + 1e-12)))
     return originals
-
-
-def _checkpoint(model: nn.Module, optimiser: torch.optim.Optimizer, step: int, path: Path) -> None:
-    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
-    for index, moments in optimiser.state_dict()["state"].items():
-        tensors |= {f"optimiser/{json.dumps([index, name])}": tensor for name, tensor in moments.items()}
-    tensors["step"] = torch.tensor(step)
-    write_atomically(path, save({name: tensor.contiguous().cpu() for name, tensor in tensors.items()}))
-
-
-def _resume(model: nn.Module, optimiser: torch.optim.Optimizer, path: Path) -> int:
-    if not path.exists():
-        return 0
-    tensors = load_file(path)
-    state = optimiser.state_dict()
-    try:
-        model.load_state_dict({n.removeprefix("model/"): t for n, t in tensors.items() if n.startswith("model/")})
-    except RuntimeError as error:
-        raise CrossviewError(f"{path} belongs to another network: train into a new folder") from error
-    weights = optimiser.param_groups[0]["params"]
-    for key, tensor in tensors.items():
-        if key.startswith("optimiser/"):
-            index, name = json.loads(key.removeprefix("optimiser/"))
-            # The fused optimiser needs each moment laid out in memory as its weight is.
-            restored = tensor if name == "step" else torch.empty_like(weights[index]).copy_(tensor)
-            state["state"].setdefault(index, {})[name] = restored
-    optimiser.load_state_dict(state)
-    return int(tensors["step"])

@@ -10,7 +10,8 @@ from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.io.images import SUFFIXES, list_images, read_pixels
-from crossview_localiser.sensors.recording import Recording, Topics
+from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.sensors.topics import Topics
 
 
 def photographs(source: Path, most: int, parts: Parts, image_topic: str = "") -> Iterator[Array]:

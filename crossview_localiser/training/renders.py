@@ -11,8 +11,9 @@ from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.camera import Camera, Mount
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.files import cache_folder
 from crossview_localiser.simulation.look import Light, random_look
 from crossview_localiser.simulation.noise import log_uniform

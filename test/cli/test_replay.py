@@ -42,7 +42,7 @@ def record(path, images, odometry=DRIVE.odometry, camera=SCENARIO.camera, form="
             if on_tf:
                 bag.transform(stamp, "odom", "base_link", se3.from_planar(odometry[tick]))
             elif odometry is not None:
-                bag.odometry(stamp, odometry[tick])
+                bag.odometry(stamp, odometry[tick], DRIVE.velocities[tick])
             if tick % 10 == 0:
                 bag.image(stamp, images[tick // 10], form)
                 if camera and tick >= late:
@@ -113,7 +113,7 @@ def test_a_strongly_distorted_lens(model, lens, replay, tmp_path):
     camera = Camera(640, 480, 340, 340, 306, 232, model, lens)
     bent = replace(SCENARIO, camera=camera, renderer=replace(SCENARIO.renderer, samples=1))
     scores = replay(
-        *HINT, bag=record(tmp_path / "bag", [seen.image for _, seen in bent.pictures(10) if _ < 80], camera=camera)
+        *HINT, bag=record(tmp_path / "bag", [seen.image for _, seen in bent.pictures() if _ < 80], camera=camera)
     )
     assert scores["poses"] >= 7
     assert scores["max_m"] < 0.06

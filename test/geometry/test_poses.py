@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.geometry.camera import Mount
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.mount import Mount
 
 poses = st.tuples(st.floats(-5e6, 5e6), st.floats(-5e6, 5e6), st.floats(-np.pi, np.pi)).map(np.array)
 steps = st.tuples(st.floats(-5, 5), st.floats(-5, 5), st.floats(-np.pi, np.pi)).map(np.array)

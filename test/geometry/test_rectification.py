@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.rectification import fit_ground
 
 CAMERA = Camera(800, 600, 450, 450, 400, 300, "plumb_bob", (-0.25, 0.05, 0.0, 0.0, 0.0))

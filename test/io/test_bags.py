@@ -5,10 +5,12 @@ import pytest
 from rosbags.convert.converter import convert
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.bags import Bag
-from crossview_localiser.sensors.recording import Recording, Topics
+from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.settings import Settings
 
 
@@ -17,7 +19,7 @@ def record(path, seconds=range(1, 7), storage="mcap", cameras=("/camera",), side
     with write_bag(path, storage) as bag:
         bag.mount(seconds[0], Mount(0.5, 0.3))
         for second in seconds:
-            bag.odometry(second, np.array([0.1 * second, 0, 0]))
+            bag.odometry(second, np.array([0.1 * second, 0, 0]), np.array([0.1, 0, 0]))
             bag.camera_info(second, Camera.ideal(side, side, 1.5))
             for camera in cameras:
                 bag.image(second, rng.integers(0, 255, (side, side, 3), np.uint8), "raw", camera)

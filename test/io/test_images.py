@@ -8,7 +8,8 @@ from PIL import Image
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io import polarisation
-from crossview_localiser.io.images import encode, list_images, message_pixels, read_mask, to_rgb
+from crossview_localiser.io.image_messages import message_pixels
+from crossview_localiser.io.images import encode, list_images, read_mask, to_rgb
 
 COLOUR = np.array([200, 120, 40], np.uint8)
 RGB = np.tile(COLOUR, (8, 12, 1))

@@ -6,9 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.maps import AerialMap, MapFrame, RockMap, cells
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
+from crossview_localiser.io.elevation import read_elevation
 from crossview_localiser.io.images import write_image
-from crossview_localiser.io.maps import read_elevation, read_map, write_map
+from crossview_localiser.io.maps import read_map, write_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map, write_rock_map
 
 MARS = "+proj=eqc +lat_ts=18.4 +lon_0=77.4 +R=3396190"

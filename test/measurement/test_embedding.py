@@ -2,7 +2,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.maps import MapFrame, RockMap
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.measurement.patches import UNSEEN, PatchGeometry, PatchSampler
 from support import parts, sketched
 

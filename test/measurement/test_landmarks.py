@@ -7,9 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import Elevation, MapFrame, RockMap
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import Elevation, RockMap
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.likelihood import LandmarkObservation, Landmarks

@@ -14,8 +14,10 @@ from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.maps import MapFrame, RockMap
-from crossview_localiser.io.images import message_pixels, read_image, read_mask, to_rgb
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import RockMap
+from crossview_localiser.io.image_messages import message_pixels
+from crossview_localiser.io.images import read_image, read_mask, to_rgb
 from crossview_localiser.ros import messages
 from support import distance, yard
 from support.ros import LATCHED, recorded, wait_for
@@ -100,7 +102,7 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
         if isinstance(message, CompressedImage):
             small = to_rgb(message_pixels(message))[..., 1]  # mono: best effort would lose larger images
             return "/camera/image_raw", messages.from_image(message.header, small)
-        return None if topic in ("/odom", "/imu/data") else (topic, message)
+        return None if topic in ("/odom", "/tf", "/imu/data") else (topic, message)
 
     send_map(1, np.zeros(3))
     wait_for(lambda: rover.diagnosis("/crossview/localiser").get("message", "").startswith("no masks"), "the map")
@@ -123,7 +125,7 @@ def test_faults_while_driving(launch, start, rover, drive):
     bag = drive / "bag"
 
     def damage(topic, message):
-        second = topic != "/tf_static" and message.header.stamp.sec - DRIVE.stamps[0]
+        second = not topic.startswith("/tf") and message.header.stamp.sec - DRIVE.stamps[0]
         if second == 2 and isinstance(message, CompressedImage):
             message.data = array.array("B", b"not a picture")
         if second == 3 and topic == "/odom":

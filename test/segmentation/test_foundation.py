@@ -8,7 +8,8 @@ import torch
 import transformers
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.segmentation.sam2 import Sam2GridSegmenter, union_of_rock_sized
 from crossview_localiser.settings import Settings
 from support import parts, yard

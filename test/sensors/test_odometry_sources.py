@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.geometry.camera import Mount
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.trajectories import Trajectory
 from crossview_localiser.sensors.odometry import OdometryStream, SlamOdometry
 from crossview_localiser.sensors.timeline import Chronology

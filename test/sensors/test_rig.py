@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
-from crossview_localiser.geometry.camera import Mount
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.images import write_image
 from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.settings import Settings

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.camera import Camera, Mount
-from crossview_localiser.geometry.maps import MapFrame
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io import polarisation
 from crossview_localiser.simulation.look import Light, random_look
 from crossview_localiser.simulation.render import Renderer

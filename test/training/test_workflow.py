@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from safetensors.torch import load_file, save_file
 
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.geometry.camera import Camera, Mount
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.inference.model_folder import SHIPPED
 from crossview_localiser.io.calibration import write_calibration
 from crossview_localiser.io.images import write_image

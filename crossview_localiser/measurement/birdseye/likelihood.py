@@ -37,7 +37,7 @@ class Birdseye:
         self.matcher = (
             Correlation(whole) if descriptor == "correlation" else DescriptorGrid(whole, descriptor, self.radius)
         )
-        self.elevation, self.map_frame = elevation, aerial.frame
+        self.elevation, self.map_frame, self.is_quick = elevation, aerial.frame, descriptor == "correlation"
         step = self.pixel * self.matcher.spacing
         self.precision, self.floor = (
             2 * self.pixel + step,

@@ -21,6 +21,8 @@ _MISSED = np.log(0.4)  # for each plain rock of the map that the mask lacks
 
 
 class Landmarks:
+    is_quick = True
+
     def __init__(self, rocks: RockMap, camera_height: float, elevation: Elevation | None = None) -> None:
         self.catalogue = build_catalogue(rocks, camera_height, elevation)
         self.origin, self.elevation = rocks.frame.pose, elevation
