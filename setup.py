@@ -23,10 +23,12 @@ setup(
         (f"share/{NAME}/config", glob("config/*.*")),
     ],
     install_requires=[
+        "affine",
+        "attrs>=23.2",  # affine 3 needs it and does not say so, and apt's may be older
         "charset-normalizer",
         "jinja2",
         "lz4",
-        "matplotlib>=3.5",
+        "matplotlib>=3.8.4",  # the first that runs on NumPy 1 and 2; an older one from apt crashes if pip brings 2
         "mcap>=1.2",
         "numba>=0.57,!=0.58.0",  # that release claims to run on NumPy 1.21, and does not
         "numpy>=1.21",
