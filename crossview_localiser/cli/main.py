@@ -5,6 +5,7 @@ import logging
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -41,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args.arguments = arguments
     logging.basicConfig(format="%(message)s")
     logging.getLogger("rasterio").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "Unable to import Axes3D")  # pip's matplotlib beside apt's; no plot is 3D
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         args.run(args)
