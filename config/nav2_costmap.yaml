@@ -1,16 +1,40 @@
-# Merge into your Nav2 parameters, and start nav2_bringup's navigation_launch.py, which has no AMCL or map server.
-# The map's rocks become the static layer's obstacles.
+# Nav2's two costmaps with the map's larger rocks as their obstacles. Put these in place of the ones in your Nav2
+# parameters, with your rover's radius, and add a layer for any sensor that sees what the map does not.
 global_costmap:
   global_costmap:
     ros__parameters:
       global_frame: map
       robot_base_frame: base_link
+      robot_radius: 0.3
+      update_frequency: 1.0
+      publish_frequency: 1.0
       track_unknown_space: true
       plugins: [static_layer, inflation_layer]
       static_layer:
         plugin: nav2_costmap_2d::StaticLayer
-        map_topic: /crossview/rock_map
+        map_topic: /crossview/obstacle_map
         map_subscribe_transient_local: true
       inflation_layer:
         plugin: nav2_costmap_2d::InflationLayer
-        inflation_radius: 0.5
+        inflation_radius: 0.6
+
+local_costmap:
+  local_costmap:
+    ros__parameters:
+      global_frame: odom
+      robot_base_frame: base_link
+      robot_radius: 0.3
+      update_frequency: 5.0
+      publish_frequency: 2.0
+      rolling_window: true
+      width: 4
+      height: 4
+      resolution: 0.05
+      plugins: [static_layer, inflation_layer]
+      static_layer:
+        plugin: nav2_costmap_2d::StaticLayer
+        map_topic: /crossview/obstacle_map
+        map_subscribe_transient_local: true
+      inflation_layer:
+        plugin: nav2_costmap_2d::InflationLayer
+        inflation_radius: 0.6
