@@ -18,7 +18,11 @@ _POLL = 0.25
 
 
 class Input:
-    """Reliable where every publisher is, since best effort loses large images; latched where every one is."""
+    """Reliable where every publisher is, since best effort loses large images; latched where every one is.
+
+    A `stream` of samples is always taken best effort. Were it reliable, one lost sample would hold back all that
+    follow until it is sent again, which takes Fast DDS up to 3 s.
+    """
 
     def __init__(
         self,
@@ -28,13 +32,14 @@ class Input:
         callback: Callable[[Any], None],
         depth: int,
         wanted: bool = True,
+        stream: bool = False,
     ) -> None:
         self._node, self._kind, self._callback, self._depth = node, kind, callback, depth
         self.topic, self.wanted = node.resolve_topic_name(topic), wanted
         self.publishers = 0
         self._arrivals: deque[float] = deque(maxlen=30)
         self._subscription: Any = None
-        self._offer = True, False
+        self._stream, self._offer = stream, (not stream, False)
         self.match()
         node.every(_POLL, self.match)
 
@@ -57,7 +62,7 @@ class Input:
     def match(self) -> None:
         offers = [info.qos_profile for info in self._node.get_publishers_info_by_topic(self.topic)]
         self.publishers, offer = len(offers), self._offer
-        if offers:
+        if offers and not self._stream:
             reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offers)
             offer = reliable, all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
         if self._subscription and (offer != self._offer or not self.wanted):

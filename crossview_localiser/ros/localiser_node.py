@@ -51,9 +51,9 @@ class LocaliserNode(CrossviewNode):
         self._masks = Input(self, Image, "rock_mask", lambda mask: self.worker.offer(lambda: self._localise(mask)), 1)
         self._camera = ImageInput(self, "image", self._feed(self._images.append), wanted=self.parts.needs_pictures)
         Input(self, CameraInfo, "camera_info", self._feed(rig.add_camera_info), 5)
-        Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100)
-        Input(self, Imu, "imu", self._feed(rig.add_imu), 100)
-        Input(self, TFMessage, "/tf", self._feed(lambda tf: rig.add_transforms(tf, static=False)), 100)
+        Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100, stream=True)
+        Input(self, Imu, "imu", self._feed(rig.add_imu), 100, stream=True)
+        Input(self, TFMessage, "/tf", self._feed(lambda tf: rig.add_transforms(tf, static=False)), 100, stream=True)
         Input(self, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
         static = self._feed(lambda tf: rig.add_transforms(tf, static=True))
         # Also without the latch, which bags converted from ROS 1 lose.

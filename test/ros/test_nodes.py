@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
 from nav_msgs.msg import MapMetaData, OccupancyGrid
-from rclpy.qos import qos_profile_sensor_data
+from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from std_srvs.srv import Empty
@@ -53,7 +53,8 @@ def test_a_bag_gives_the_true_pose_and_transform(launch, rover, drive):
     for kind, topic in ((Image, "rock_mask"), (Image, "overlay"), (PoseArray, "particle_cloud")):
         rover.listen(kind, f"/crossview/{topic}")
     launch(map=drive / "map.yaml", initial_pose=HINT)
-    rover.listen(OccupancyGrid, "/crossview/rock_map", LATCHED)
+    for topic in ("rock_map", "obstacle_map"):
+        rover.listen(OccupancyGrid, f"/crossview/{topic}", LATCHED)
     assert (rover.state, rover.transforms("odom")) == ("waiting", [])
     rover.play(recorded(drive / "bag"))
 
@@ -78,10 +79,15 @@ def test_a_bag_gives_the_true_pose_and_transform(launch, rover, drive):
         read_mask(drive / "truth" / "map_rocks.png"),
     )
     assert (rocks & true_rocks).sum() / (rocks | true_rocks).sum() > 0.6
+    obstacles = rover.heard["/crossview/obstacle_map"][-1]
+    assert 0.5 < obstacles.data.count(100) * obstacles.info.resolution**2 / (rocks.sum() * grid.info.resolution**2) < 2
     red, _, blue = message_pixels(rover.heard["/crossview/overlay"][-1]).astype(int).T
     assert (blue - red > 100).sum() > 50  # the map's rocks, outlined in anti-aliased cyan
     assert len(rover.heard["/crossview/particle_cloud"][-1].poses) >= 100
     wait_for(lambda: rover.diagnosis("/crossview/localiser")["state"] == "tracking", "diagnostics")
+    for topic in ("/odom", "/imu/data", "/tf"):  # so that one lost sample holds back no others
+        (ours,) = [each for each in rover.node.get_subscriptions_info_by_topic(topic) if each.node_name == "localiser"]
+        assert ours.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT
 
 
 def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(

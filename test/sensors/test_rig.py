@@ -9,7 +9,8 @@ from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.images import write_image
 from crossview_localiser.sensors.rig import Rig
-from crossview_localiser.settings import Settings
+from crossview_localiser.settings import Settings, read_parameters
+from support import ROOT
 
 MASK = np.zeros((36, 64), bool)
 OPTICAL = se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3))
@@ -110,3 +111,14 @@ def test_the_rovers_body_and_the_crop_are_not_visible(tmp_path):
     write_image(tmp_path / "body.png", np.tile(np.arange(360)[:, None] >= 300, (1, 640)))
     rig = rig_with(camera__height=1, camera__ignore_mask=str(tmp_path / "body.png"), camera__crop_deg=53.2)
     assert rig.view(0, "", MASK).visible.sum() == 30 * 32
+
+
+def test_a_leo_rovers_frames_under_its_shipped_settings():
+    rig = rig_with(
+        ("base_footprint", "base_link", se3.transform(np.eye(3), [0, 0, 0.198])),
+        ("base_link", "camera_frame", se3.transform(se3.rotation(0, 0.209, 0), [0.097, 0, -0.043])),
+        ("camera_frame", "camera_optical_frame", OPTICAL),
+        **read_parameters(ROOT / "config" / "leo_rover.yaml"),
+    )
+    mount = rig.mount("camera_optical_frame", 0)
+    assert_allclose([mount.height, mount.pitch, mount.x], [0.155, 0.209, 0.097])

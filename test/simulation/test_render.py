@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from crossview_localiser.geometry import se2
@@ -8,6 +9,7 @@ from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io import polarisation
+from crossview_localiser.io.bags import Bag
 from crossview_localiser.simulation.look import Light, random_look
 from crossview_localiser.simulation.render import Renderer
 from crossview_localiser.simulation.scenario import Scenario
@@ -57,3 +59,12 @@ def test_the_testbeds_lamp_lights_alternate_legs_and_exposure_follows_it():
     assert (ratio[switched_on] > 1.3).all()
     assert (ratio[switched_off] < 0.8).all()
     assert (ratio[switched_on + 6] < 0.85 * ratio[switched_on]).all()
+
+
+def test_a_bags_velocities_and_transforms_agree_with_its_odometry(drive):
+    with Bag(drive / "bag") as bag:
+        odometry, transforms = ([record.message for record in bag.read([topic])] for topic in ("/odom", "/tf"))
+    xy = np.array([[each.pose.pose.position.x, each.pose.pose.position.y] for each in odometry])
+    speeds = [np.hypot(each.twist.twist.linear.x, each.twist.twist.linear.y) for each in odometry]
+    assert speeds[:-1] == pytest.approx(10 * np.hypot(*np.diff(xy, axis=0).T))
+    assert [each.transforms[0].transform.translation.x for each in transforms] == xy[:, 0].tolist()
