@@ -132,9 +132,13 @@ class Localiser:
             self.interrupt()
 
     def _surprise(self, view: View, step: Step) -> Step | None:
-        if not (self._lookout and self._key) or self.state == "searching":
+        """The step with which a view counts after all: it disputes the pose, or follows a bad frame that lost it."""
+        if not (self._lookout and self._key):
             return None
-        return self._lookout.surprise(view, self._key, self.hypotheses.all[0].fit, step)
+        if self.state == "tracking":
+            return self._lookout.objection(view, self._key, step)
+        misfitted = self.state == "lost" and self.hypotheses.all[0].fit < 0
+        return step if misfitted and self._lookout.confirms(view, self._key, step) else None
 
     def _between_updates(self, view: View, step: Step) -> Estimate:
         if self.state != "tracking":  # a parked rover goes on searching a large map with the view that it has

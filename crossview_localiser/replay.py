@@ -10,8 +10,8 @@ from pathlib import Path
 from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.resizing import resize
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import list_images, read_mask
-from crossview_localiser.io.trajectories import Trajectory
 from crossview_localiser.localiser import Estimate
 from crossview_localiser.sensors.odometry import SlamOdometry
 from crossview_localiser.sensors.recording import Frame, Recording

@@ -38,10 +38,11 @@ def import_footage(args: argparse.Namespace) -> None:
     """Make a bag of a video or a folder of images. With --set camera.height=... it also holds the mount."""
     from tqdm import tqdm
 
+    from crossview_localiser.geometry.trajectory import Trajectory
     from crossview_localiser.importing.truth import Tracking, read_truth
     from crossview_localiser.io.bag_writer import write_bag
     from crossview_localiser.io.footage import read_footage
-    from crossview_localiser.io.trajectories import Trajectory, write_tum
+    from crossview_localiser.io.trajectories import write_tum
     from crossview_localiser.sensors.rig import Rig
 
     settings = options.settings_of(args)

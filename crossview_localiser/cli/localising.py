@@ -1,7 +1,6 @@
 """`demo`, `replay` and `locate`."""
 
 import argparse
-import logging
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -67,7 +66,6 @@ def replay(args: argparse.Namespace) -> None:
     from crossview_localiser.assembly import Parts
     from crossview_localiser.evaluation.record import Record
     from crossview_localiser.evaluation.report import write_report
-    from crossview_localiser.evaluation.trajectory_errors import compare
     from crossview_localiser.io.bags import Bag
     from crossview_localiser.io.files import refuse_overwriting, write_atomically
     from crossview_localiser.io.trajectories import read_trajectory
@@ -94,19 +92,13 @@ def replay(args: argparse.Namespace) -> None:
                 record.add(result, view, session)
         finally:  # an interrupted replay keeps what it has
             if record.snapshots:
-                record.write(args.out)
                 if not rewrites_params:
                     write_atomically(args.out / "params.yaml", settings.to_yaml())
-                published, errors = record.published, None
-                try:
-                    errors = compare(published, truth) if truth and len(published.stamps) else None
-                except CrossviewError as error:
-                    logging.getLogger(__name__).warning("not scored: %s", error)
+                record.write(args.out)
+                errors = record.errors(truth) if truth else None
                 write_report(args.out / "report.html", str(args.bag), record, site, settings, truth, errors)
-                print(
-                    f"tracked {len(published.stamps)} of {len(record.results)} frames"
-                    + (f": {errors}" if errors else "")
-                )
+                tracked = f"tracked {len(record.published.stamps)} of {len(record.results)} frames"
+                print(f"{tracked}: {errors}" if errors else tracked)
                 print(f"report: {args.out / 'report.html'}")
 
 

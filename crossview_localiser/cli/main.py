@@ -12,10 +12,12 @@ from typing import NoReturn
 from crossview_localiser.cli import (
     benchmarking,
     checking,
+    datasets,
     importing,
     localising,
     mapping,
     scoring,
+    segmenting,
     simulating,
     training,
 )
@@ -30,7 +32,8 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="crossview", description="Localise a rover in an aerial map from one camera.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (localising, checking, mapping, scoring, simulating, importing, training, benchmarking):
+    using = localising, checking, segmenting, mapping, scoring
+    for module in (*using, simulating, importing, datasets, training, benchmarking):
         module.add_commands(commands)
     return parser
 

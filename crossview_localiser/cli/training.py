@@ -1,4 +1,4 @@
-"""`dataset`, `train`, `adapt` and `export`."""
+"""`train`, `adapt` and `export`."""
 
 import argparse
 import shlex
@@ -15,23 +15,6 @@ if TYPE_CHECKING:
 
 
 def add_commands(commands: options.Commands) -> None:
-    parser = options.command(commands, "dataset", dataset)
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument(
-        "--drive", type=Path, nargs=3, action="append", metavar=("BAG", "MAP", "TRUTH"), help="may be repeated"
-    )
-    parser.add_argument(
-        "--site", choices=("mars", "moon", "sandpit"), nargs="+", default=["sandpit"], help="to simulate"
-    )
-    parser.add_argument("--scenes", type=options.count, default=10)
-    parser.add_argument("--pairs", type=options.count, default=500, help="a simulated scene")
-    parser.add_argument("--validation", type=options.finite, default=0.2, help="the share of scenes held out")
-    parser.add_argument("--pixels", type=int, choices=(64, 128, 256), default=256)
-    parser.add_argument("--true-masks", action="store_true", help="the simulator's, in place of the segmenter's")
-    parser.add_argument("--seed", type=options.natural, default=0)
-    options.add_topics(parser)
-    options.add_settings(parser, camera=True)
-
     networks = commands.add_parser("train", help="Train a network.").add_subparsers(required=True, metavar="NETWORK")
     parser = _training_command(networks, "encoder", train_encoder)
     parser.add_argument("--architecture", choices=("small", "transgeo"), help="default: that of --init, or small")
@@ -101,39 +84,11 @@ def _finish(losses: list[float], out: Path) -> None:
     print(f"trained: {out}")
 
 
-def dataset(args: argparse.Namespace) -> None:
-    """Make ground and aerial pairs, from the simulator or from drives with truth. One map is one scene."""
-    from tqdm import tqdm
-
-    from crossview_localiser.assembly import Parts
-    from crossview_localiser.io.pairs import PairWriter
-    from crossview_localiser.measurement.patches import PatchGeometry
-    from crossview_localiser.training import datasets
-
-    if not 0 <= args.validation <= 1:
-        raise CrossviewError(f"--validation is a share from 0 to 1, not {args.validation}")
-    parts, geometry = Parts(options.settings_of(args).changed({"measurement": "landmarks"})), PatchGeometry(args.pixels)
-    writer = PairWriter(args.out, geometry)
-    if args.drive:
-        scenes = datasets.recorded_scenes(args.drive, options.topics_of(args), geometry, parts)
-    else:
-        plans = [(args.site[n % len(args.site)], 1000 * args.seed + n) for n in range(args.scenes)]
-        masks = None if args.true_masks else parts
-        scenes = {
-            f"{kind} {seed}": datasets.simulated_pairs(kind, seed, args.pairs, geometry, masks) for kind, seed in plans
-        }
-    held_out = max(round(args.validation * len(scenes)), len(scenes) > 1 and args.validation > 0)
-    for number, (name, pairs) in enumerate(scenes.items()):
-        progress = tqdm(pairs, f"scene {number + 1} of {len(scenes)}", unit="pair", disable=None)
-        writer.add_scene(progress, "validation" if number >= len(scenes) - held_out else "train", name)
-    print(f"wrote {sum(scene.pairs for scene in writer.index.scenes)} pairs of {len(scenes)} scenes to {args.out}")
-
-
 def train_encoder(args: argparse.Namespace) -> None:
     """Train a dual encoder: the small one, or the paper's transformers."""
+    from crossview_localiser.geometry.patch_geometry import PatchGeometry
     from crossview_localiser.inference.model_folder import ModelCard, ModelFolder
     from crossview_localiser.io.pairs import PairSet
-    from crossview_localiser.measurement.patches import PatchGeometry
 
     start = args.init and ModelFolder.open(args.init, "small", "transgeo")
     architecture = args.architecture or (start.card.architecture if start else "small")

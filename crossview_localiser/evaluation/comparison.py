@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.evaluation.trajectory_errors import compare
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.files import write_atomically
-from crossview_localiser.io.trajectories import Trajectory
 
 
 def save_figure(figure: Figure, path: Path) -> None:

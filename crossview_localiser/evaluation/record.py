@@ -2,15 +2,19 @@
 
 import csv
 import io
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
 from crossview_localiser.evaluation.overlay import overlay
+from crossview_localiser.evaluation.trajectory_errors import Errors, compare
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.files import write_atomically
-from crossview_localiser.io.trajectories import Trajectory, write_tum
+from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.replay import Result
 from crossview_localiser.session import Session
 from crossview_localiser.view import View
@@ -46,6 +50,14 @@ class Record:
     def published(self) -> Trajectory:
         poses = [(result.estimate.stamp, pose.mean) for result in self.results if (pose := result.estimate.pose)]
         return Trajectory.from_planar(np.array([stamp for stamp, _ in poses]), np.array([mean for _, mean in poses]))
+
+    def errors(self, truth: Trajectory) -> Errors | None:
+        """`None` where there is nothing to score: a truth on another clock must not cost the rest of the report."""
+        try:
+            return compare(published, truth) if len((published := self.published).stamps) else None
+        except CrossviewError as error:
+            logging.getLogger(__name__).warning("not scored: %s", error)
+            return None
 
     def write(self, out: Path) -> None:
         text = io.StringIO()

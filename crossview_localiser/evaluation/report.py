@@ -14,9 +14,9 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.evaluation.record import Record
 from crossview_localiser.evaluation.trajectory_errors import Errors
 from crossview_localiser.geometry.maps import SiteMap
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import encode
-from crossview_localiser.io.trajectories import Trajectory
 from crossview_localiser.settings import Settings
 
 _MAP_SIDE = 1100

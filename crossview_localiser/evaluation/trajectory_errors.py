@@ -9,7 +9,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.evaluation.alignment import Similarity, even_samples, icp, length, umeyama
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.io.trajectories import Trajectory
+from crossview_localiser.geometry.trajectory import Trajectory
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ A frame that agrees with its prediction changes nothing, so a fast camera does n
 
 import numpy as np
 
+from crossview_localiser.arrays import Array
 from crossview_localiser.filtering import weighing
 from crossview_localiser.filtering.hypotheses import CONFIRMED, MISFIT
 from crossview_localiser.filtering.particles import Particles
@@ -15,7 +16,7 @@ from crossview_localiser.view import View
 
 _COUNTS = (36, 48)  # particles, the fewest and the most
 _SLIP = 0.2, 0.08  # camera heights and radians by which a motion may be wholly wrong
-_SLIPPED = 3.0  # the log odds by which a slip must beat both the prediction and chance
+_CLEAR = 3.0  # the log odds by which a correction must beat chance, and a slip the prediction too
 _ASTRAY = 0.25  # of the precision: a prediction this far off is corrected, however unsure it admitted to being
 
 
@@ -25,21 +26,32 @@ class Lookout:
         self._floor = Gaussian.around(np.zeros(3), *measurement.floor).covariance
         self._slip = Gaussian.around(np.zeros(3), _SLIP[0] * camera_height, _SLIP[1]).covariance
 
-    def surprise(self, view: View, key: Gaussian, key_fit: float, step: Step) -> Step | None:
-        """The step with which a view should count, if it tells another story than the last one that did."""
-        if (observation := self._measurement.observe(view)) is None:
+    def objection(self, view: View, key: Gaussian, step: Step) -> Step | None:
+        """The step with which a view should count, if it disagrees with `key` moved by `step`."""
+        if (evidence := self._observe(view)) is None:
             return None
-        evidence, motion = weighing.Evidence([observation], view.viewpoint), step.motion
+        motion = step.motion
         predicted = key.moved(motion.mean, motion.covariance + self._floor)
         seen, fit = self._weigh(predicted, evidence)
-        if key_fit < 0 and fit > CONFIRMED:  # that one was a bad frame
-            return step
-        slip = GaussianStep(Gaussian(motion.mean, motion.covariance + self._slip), measured=False)
-        _, slip_fit = self._weigh(key.moved(motion.mean, slip.motion.covariance), evidence)
-        if slip_fit > max(fit, 0.0) + _SLIPPED:
-            return slip
-        astray = np.hypot(*(seen.gaussian.mean - predicted.mean)[:2]) > _ASTRAY * self._measurement.precision
-        return step if (astray and fit > _SLIPPED) or fit < MISFIT < key_fit else None
+        slip = Gaussian(motion.mean, motion.covariance + self._slip)
+        if self._weigh(key.moved(slip.mean, slip.covariance), evidence)[1] > max(fit, 0.0) + _CLEAR:
+            return GaussianStep(slip, measured=False)
+        astray = np.hypot(*(seen - predicted.mean)[:2]) > _ASTRAY * self._measurement.precision
+        return step if fit < MISFIT or (astray and fit > _CLEAR) else None
 
-    def _weigh(self, prior: Gaussian, evidence: weighing.Evidence) -> tuple[Particles, float]:
-        return weighing.update(Particles.even(prior.sample(_COUNTS[1], self._rng)), evidence, _COUNTS, self._rng)
+    def confirms(self, view: View, key: Gaussian, step: Step) -> bool:
+        """Whether this view alone would make `key`, moved by `step`, believed."""
+        if (evidence := self._observe(view)) is None:
+            return False
+        seen, fit = self._weigh(key.moved(step.motion.mean, step.motion.covariance + self._floor), evidence)
+        return fit + evidence.review(seen).penalty > CONFIRMED
+
+    def _observe(self, view: View) -> weighing.Evidence | None:
+        observation = self._measurement.observe(view)
+        return weighing.Evidence([observation], view.viewpoint) if observation else None
+
+    def _weigh(self, prior: Gaussian, evidence: weighing.Evidence) -> tuple[Array, float]:
+        """Where the view puts the rover, and how much likelier than chance it is."""
+        drawn = Particles.even(prior.sample(_COUNTS[1], self._rng))
+        posterior, fit = weighing.update(drawn, evidence, _COUNTS, self._rng)
+        return posterior.gaussian.mean, fit

@@ -9,7 +9,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.resizing import shrink
-from crossview_localiser.io.trajectories import Trajectory
+from crossview_localiser.geometry.trajectory import Trajectory
 
 _Z_UP_FROM_Y_UP = se3.transform(se3.rotation(np.pi / 2, 0, 0), np.zeros(3))  # x stays, and y is the old -z
 

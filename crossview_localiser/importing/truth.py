@@ -10,9 +10,10 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.importing import mocap
 from crossview_localiser.io.motive import is_motive, read_motive
-from crossview_localiser.io.trajectories import Trajectory, read_trajectory
+from crossview_localiser.io.trajectories import read_trajectory
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ValidationError
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.io.files import read_bytes, write_atomically
 from crossview_localiser.io.images import read_pixels, write_image
-from crossview_localiser.measurement.patches import UNSEEN, PatchGeometry
 
 Split = Literal["train", "validation"]
 

@@ -12,11 +12,12 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.maps import SiteMap
+from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
 from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
 from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct, ground_support
-from crossview_localiser.measurement.patches import LEVEL, UNSEEN, PatchGeometry, PatchSampler, ground_patch
+from crossview_localiser.measurement.patches import LEVEL, PatchSampler, ground_patch
 from crossview_localiser.view import View
 
 SHARPNESS = 16.0  # the log-likelihood a unit of similarity, at which the shipped encoder was trained

@@ -4,46 +4,24 @@ Both are float32 with values from 0 to 1, and `UNSEEN` where there is no data.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import Camera, look_up
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import AerialMap, RockMap
 from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
+from crossview_localiser.kernels import kernel
 from crossview_localiser.view import View
 
-UNSEEN = -0.25
-OVERSAMPLING = 3
 _ZERO, _FULL = 51, 204
 LEVEL = 1 / _FULL
-
-
-@dataclass(frozen=True)
-class PatchGeometry:
-    """Lengths are in camera heights, so that one model serves every rover."""
-
-    pixels: int = 64
-    side: float = 10.0  # of the aerial patch
-    top: float = 0.1  # the tangents of the elevations at which the level 90° camera's picture ends
-    bottom: float = -0.6
-
-    @classmethod
-    def of(cls, values: Mapping[str, float]) -> "PatchGeometry":
-        return cls(int(values["pixels"]), values["side"], values["top"], values["bottom"])
-
-    def directions(self) -> Array:
-        """The oversampled rays (n, n, 3) of the level camera, in the heading frame."""
-        count = self.pixels * OVERSAMPLING
-        share = (np.arange(count) + 0.5) / count
-        left, up = np.meshgrid(1 - 2 * share, self.top + (self.bottom - self.top) * share)
-        return np.stack([np.ones_like(left), left, up], axis=-1)
 
 
 def ground_patch(view: View, picture: Array, geometry: PatchGeometry) -> Array:

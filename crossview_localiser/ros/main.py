@@ -13,7 +13,7 @@ def run(module: str, name: str) -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are tiny, and idle BLAS threads spin
     try:
         make = getattr(importlib.import_module(f"crossview_localiser.ros.{module}"), name)
-        from crossview_localiser.ros.node import spin
+        from crossview_localiser.ros.spinning import spin
     except ImportError as error:
         print(
             f"{sys.executable} cannot import {error.name or error}: source ROS, activate the virtual environment "

@@ -1,23 +1,16 @@
-"""What the three nodes share: parameters, logging, diagnostics and a clean end."""
+"""What the three nodes share: parameters, logging and diagnostics."""
 
 import logging
-import signal
-import threading
 import time
-import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import cv2
-import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.signals import SignalHandlerOptions
 
 from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
@@ -25,8 +18,6 @@ from crossview_localiser.ros.worker import Worker
 from crossview_localiser.settings import NODE_PARAMETERS, Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-CANNOT_RUN = 2
-"""The exit status for a fault that a respawn would not mend."""
 _PATIENCE = 5.0  # seconds of trouble before it is logged
 
 
@@ -104,29 +95,3 @@ class _RosHandler(logging.Handler):
             self._logger.warning(record.getMessage())
         else:
             self._logger.info(record.getMessage())
-
-
-def spin(make: Callable[[], CrossviewNode]) -> int:
-    """Run a node until a signal comes or it fails, and return the exit status."""
-    stop = threading.Event()
-    cv2.setNumThreads(0)  # its pool would spin on the cores that the networks need
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    try:
-        node, executor = make(), SingleThreadedExecutor()
-        executor.add_node(node)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
-        node.worker.start()
-        while not stop.is_set() and node.worker.failure is None:
-            executor.spin_once(timeout_sec=0.2)
-        if node.worker.failure and not stop.is_set():
-            raise node.worker.failure
-    except CrossviewError as error:
-        rclpy.logging.get_logger("crossview").error(str(error))
-        return CANNOT_RUN
-    except Exception:
-        traceback.print_exc()
-        return 1
-    finally:
-        rclpy.try_shutdown()
-    return 0

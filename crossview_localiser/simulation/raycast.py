@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from crossview_localiser.arrays import Array, inner, kernel
+from crossview_localiser.arrays import Array
+from crossview_localiser.kernels import inner, kernel
 
 Vector = tuple[float, float, float]
 SKY, SOIL = -2, -1  # what a ray hit, where that is not a rock's index

@@ -13,12 +13,13 @@ from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera, pixel_rays
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bag_writer import BASE, ODOM, write_bag
 from crossview_localiser.io.calibration import write_calibration
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import write_image
 from crossview_localiser.io.maps import write_map
-from crossview_localiser.io.trajectories import Trajectory, write_tum
+from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.simulation import polarisation
 from crossview_localiser.simulation.drive import TICKS, Drive, wander
 from crossview_localiser.simulation.look import Light, random_look, with_trails

@@ -5,8 +5,9 @@ import math
 import cv2
 import numpy as np
 
-from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.kernels import kernel
 from crossview_localiser.simulation.site import Rocks
 
 _FILL = 0.88  # facets and erosion leave about this much of a rock's ellipsoid, across

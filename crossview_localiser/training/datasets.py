@@ -12,11 +12,13 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.maps import AerialMap, RockMap
+from crossview_localiser.geometry.patch_geometry import PatchGeometry
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.pairs import Pair
-from crossview_localiser.io.trajectories import Trajectory, read_trajectory
-from crossview_localiser.measurement.patches import PatchGeometry, PatchSampler, ground_patch
+from crossview_localiser.io.trajectories import read_trajectory
+from crossview_localiser.measurement.patches import PatchSampler, ground_patch
 from crossview_localiser.replay import views
 from crossview_localiser.segmentation.tiles import segment_map
 from crossview_localiser.sensors.recording import Recording

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.geometry.patch_geometry import PatchGeometry
 from crossview_localiser.inference.model_folder import ModelCard
 from crossview_localiser.io.pairs import PairSet
-from crossview_localiser.measurement.patches import PatchGeometry
 from crossview_localiser.networks.store import save_networks
 from crossview_localiser.training.loop import Batches, Schedule, fit, rank
 from crossview_localiser.training.losses import contrastive_loss, triplet_loss

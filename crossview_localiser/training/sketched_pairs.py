@@ -8,7 +8,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.maps import RockMap
-from crossview_localiser.measurement.patches import OVERSAMPLING, UNSEEN, PatchGeometry, PatchSampler, pool
+from crossview_localiser.geometry.patch_geometry import OVERSAMPLING, UNSEEN, PatchGeometry
+from crossview_localiser.measurement.patches import PatchSampler, pool
 from crossview_localiser.simulation.noise import log_uniform
 from crossview_localiser.simulation.site import KINDS, Site, SitePlan, build_site
 from crossview_localiser.simulation.sketch import shapes, sketch_map, sketch_view

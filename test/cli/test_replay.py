@@ -10,10 +10,11 @@ from crossview_localiser import replay as core
 from crossview_localiser.cli.main import main
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.images import read_image, read_mask, write_image
 from crossview_localiser.io.maps import write_map
-from crossview_localiser.io.trajectories import Trajectory, read_trajectory, write_tum
+from crossview_localiser.io.trajectories import read_trajectory, write_tum
 from support import FRAMES, distance, frames, yard
 
 SCENARIO = yard()

@@ -6,7 +6,7 @@ from crossview_localiser.evaluation.mask_scores import summarise
 from crossview_localiser.evaluation.retrieval import retrieval_scores
 from crossview_localiser.evaluation.trajectory_errors import compare
 from crossview_localiser.geometry import se3
-from crossview_localiser.io.trajectories import Trajectory
+from crossview_localiser.geometry.trajectory import Trajectory
 
 
 def loop(times, aside=0.0):

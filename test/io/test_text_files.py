@@ -9,9 +9,10 @@ from numpy.testing import assert_allclose
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.calibration import camera_from_info, read_calibration, write_calibration
 from crossview_localiser.io.markers import read_markers
-from crossview_localiser.io.trajectories import Trajectory, read_trajectory, write_tum
+from crossview_localiser.io.trajectories import read_trajectory, write_tum
 
 MARKERS = [[10.5, 20, -1.25, 2], [300, 40.5, 3.5, -0.75]]
 PATH = Trajectory.from_planar(1.7e9 + np.arange(3), np.array([[0, 0, 0], [1, 0.5, 1], [2, 2, -3.0]]))

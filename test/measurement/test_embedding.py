@@ -4,7 +4,8 @@ from numpy.testing import assert_allclose
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import RockMap
-from crossview_localiser.measurement.patches import UNSEEN, PatchGeometry, PatchSampler
+from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
+from crossview_localiser.measurement.patches import PatchSampler
 from support import parts, sketched
 
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.mount import Mount
-from crossview_localiser.io.trajectories import Trajectory
+from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.sensors.odometry import OdometryStream, SlamOdometry
 from crossview_localiser.sensors.timeline import Chronology
 from support import yard

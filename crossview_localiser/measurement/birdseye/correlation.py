@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 import scipy.fft
 
-from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.arrays import Array
+from crossview_localiser.kernels import kernel
 from crossview_localiser.measurement.birdseye.warp import Overhead, masked_blur, turned
 
 _HEADINGS = 72

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from crossview_localiser.arrays import Array, inner, kernel
+from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.camera import pixel_rays, pixels_with_rays
+from crossview_localiser.kernels import inner, kernel
 from crossview_localiser.view import View
 
 MOST = 36

@@ -6,9 +6,10 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
-from crossview_localiser.arrays import Array, kernel
+from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.maps import Elevation, RockMap
+from crossview_localiser.kernels import kernel
 
 DIRECTIONS = 16
 _CELL = 1.5  # camera heights

@@ -12,7 +12,8 @@ import math
 
 import numpy as np
 
-from crossview_localiser.arrays import Array, inner, kernel
+from crossview_localiser.arrays import Array
+from crossview_localiser.kernels import inner, kernel
 from crossview_localiser.measurement.landmarks.blobs import Blobs
 from crossview_localiser.measurement.landmarks.catalogue import DIRECTIONS, Catalogue
 
