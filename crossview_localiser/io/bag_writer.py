@@ -17,6 +17,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.io.bag_files import uri_safe
 from crossview_localiser.io.images import encode
 
 _NEVER = QosTime(9223372036, 854775807)
@@ -117,8 +118,10 @@ def write_bag(path: Path, storage: str = "mcap") -> Iterator[BagWriter]:
     except OSError as error:
         raise CrossviewError(f"cannot write {path}: {error.strerror}") from error
     try:
-        with Writer(scratch / path.name, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
-            yield BagWriter(writer)
-        (scratch / path.name).rename(path)
+        with tempfile.TemporaryDirectory() as plain:
+            (link := Path(plain) / "scratch").symlink_to(scratch.resolve())  # the folders above may not be URI-safe
+            with Writer(link / uri_safe(path.name), version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
+                yield BagWriter(writer)
+        (scratch / uri_safe(path.name)).rename(path)
     finally:
         shutil.rmtree(scratch)

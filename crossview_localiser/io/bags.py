@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import zstandard
 from rosbags.highlevel import AnyReader, AnyReaderError
 from rosbags.typesys import Stores, get_typestore
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.files import natural_order
-from crossview_localiser.io.torn_mcap import is_torn, mend
+from crossview_localiser.io.bag_files import readable_sources
 
 _log = logging.getLogger(__name__)
 
@@ -39,12 +39,11 @@ class Bag:
         if not path.exists():
             raise CrossviewError(f"the bag {path} does not exist")
         try:
-            self._sources = self._find_sources(path.parent if path.name == "metadata.yaml" else path)
+            self._sources = readable_sources(path, Path(self._stack.enter_context(tempfile.TemporaryDirectory())))
             topics = self._open().topics
         except Exception as error:  # the readers' errors share no base class
             self.close()
-            hint = "; 'rosbag reindex' mends a ROS 1 bag that was cut short" if "index" in str(error) else ""
-            raise CrossviewError(f"cannot read the bag {path}: {error}{hint}") from error
+            raise CrossviewError(f"cannot read the bag {path}: {error}") from error
         self.topics = {
             name: Topic((topic.msgtype or "").rpartition("/")[2], topic.msgcount)
             for name, topic in topics.items()
@@ -70,31 +69,13 @@ class Bag:
         reader = self._open()
         try:
             for connection, received, raw in reader.messages([c for c in reader.connections if c.topic in topics]):
-                message = None
-                with suppress(AnyReaderError):
-                    message = reader.deserialize(raw, connection.msgtype)
+                # Only metadata.yaml says that messages are compressed, and it is written when a recording ends.
+                packed, message = reader.is2 and raw[:4] == zstandard.FRAME_HEADER, None
+                with suppress(AnyReaderError, zstandard.ZstdError):
+                    message = reader.deserialize(zstandard.decompress(raw) if packed else raw, connection.msgtype)
                 yield Record(connection.topic, received * 1e-9, message)
         except Exception as error:  # as above
             _log.warning("the bag %s is damaged (%s); using what came before", self.path, error)
 
     def _open(self) -> AnyReader:
         return self._stack.enter_context(AnyReader(self._sources, default_typestore=get_typestore(Stores.ROS2_HUMBLE)))
-
-    def _find_sources(self, path: Path) -> list[Path]:
-        parts = (
-            [path]
-            if path.is_file()
-            else natural_order(p for p in path.iterdir() if p.suffix in (".mcap", ".db3", ".bag"))
-        )
-        whole = [self._mended(part) if part.suffix == ".mcap" and is_torn(part) else part for part in parts]
-        metadata = path / "metadata.yaml"
-        if whole == parts and metadata.is_file() and metadata.stat().st_size:
-            return [path]
-        if not parts:
-            raise FileNotFoundError("it holds no metadata.yaml and no .mcap, .db3 or .bag file")
-        return whole
-
-    def _mended(self, part: Path) -> Path:
-        copy = Path(self._stack.enter_context(tempfile.TemporaryDirectory())) / part.name
-        _log.warning("%s was cut short; %d messages were recovered", part, mend(part, copy))
-        return copy

@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -26,6 +28,11 @@ def record(path, seconds=range(1, 7), storage="mcap", cameras=("/camera",), side
     return path
 
 
+def converted(source, target, compression, mode="file"):
+    convert([source], target, "sqlite3", 8, compression, mode, None, None, (), (), (), ())
+    return target
+
+
 def stamps(path, topics=None):
     """Of the frames that have a picture, a calibration, a mount and odometry."""
     with Bag(path) as bag:
@@ -40,7 +47,7 @@ def stamps(path, topics=None):
 
 @pytest.mark.parametrize(("storage", "suffix"), [("mcap", "*.mcap"), ("sqlite3", "*.db3")])
 def test_a_folder_its_bare_file_and_a_folder_without_metadata(storage, suffix, tmp_path):
-    bag = record(tmp_path / "mon sac é", storage=storage)
+    bag = record(tmp_path / "day #2" / "mon sac é 100%41?", storage=storage)
     assert stamps(bag) == stamps(next(bag.glob(suffix))) == stamps(bag / "metadata.yaml") == [1, 2, 3, 4, 5, 6]
     (bag / "metadata.yaml").unlink()
     assert stamps(bag) == [1, 2, 3, 4, 5, 6]
@@ -51,8 +58,7 @@ def test_a_folder_its_bare_file_and_a_folder_without_metadata(storage, suffix, t
     [("ros1.bag", None, "file"), ("ros1.bag", "lz4", "file"), ("ros2", "zstd", "file"), ("ros2", "zstd", "message")],
 )
 def test_ros1_and_compressed_bags(name, compression, mode, tmp_path):
-    convert([record(tmp_path / "source")], tmp_path / name, "sqlite3", 8, compression, mode, None, None, (), (), (), ())
-    assert stamps(tmp_path / name) == [1, 2, 3, 4, 5, 6]
+    assert stamps(converted(record(tmp_path / "source"), tmp_path / name, compression, mode)) == [1, 2, 3, 4, 5, 6]
 
 
 def test_the_parts_of_a_split_bag(tmp_path):
@@ -64,11 +70,42 @@ def test_the_parts_of_a_split_bag(tmp_path):
     assert stamps(tmp_path / "split") == [1, 2, 3, 4, 5, 6]
 
 
-def test_a_bag_cut_short_gives_what_was_written_and_is_left_untouched(tmp_path):
-    file = next(record(tmp_path / "bag", range(1, 11), side=300).glob("*.mcap"))
+@pytest.mark.parametrize("mode", ["file", "message"])
+def test_a_compressed_bag_that_lost_its_metadata(mode, tmp_path):
+    bag = converted(record(tmp_path / "source"), tmp_path / "bag", "zstd", mode)
+    (bag / "metadata.yaml").unlink()
+    assert stamps(bag) == stamps(next(bag.iterdir())) == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("form", ["mcap", "sqlite3", "zstd", "ros1", "ros1 lz4"])
+def test_a_bag_cut_short_gives_what_was_written_and_is_left_untouched(form, tmp_path):
+    bag = record(tmp_path / "bag", range(1, 11), "sqlite3" if form == "sqlite3" else "mcap", side=300)
+    if form == "zstd":
+        bag = converted(bag, tmp_path / "packed", "zstd")
+    if form.startswith("ros1"):
+        bag = converted(bag, tmp_path / "ros1.bag", form[5:] or None).rename(tmp_path / "ros1.bag.active")
+    file = bag if bag.is_file() else max(bag.iterdir(), key=lambda file: file.stat().st_size)
     file.write_bytes(cut := file.read_bytes()[: file.stat().st_size * 67 // 100])
+    before = sorted(tmp_path.rglob("*"))
+    assert stamps(bag) == [1, 2, 3, 4, 5, 6]
+    assert (file.read_bytes(), sorted(tmp_path.rglob("*"))) == (cut, before)
+
+
+def test_messages_that_are_still_in_a_databases_journal(tmp_path):
+    file = next(record(tmp_path / "bag", storage="sqlite3").glob("*.db3"))
+    with closing(sqlite3.connect(file)) as recorder:
+        late = recorder.execute("SELECT * FROM messages WHERE timestamp > 3e9").fetchall()
+        recorder.executescript("DELETE FROM messages WHERE timestamp > 3e9; PRAGMA journal_mode = WAL")
+        recorder.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", late)
+        recorder.commit()
+        shutil.copytree(file.parent, tmp_path / "unplugged")
+    assert stamps(tmp_path / "unplugged") == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(("storage", "last"), [("mcap", "bag_1.mcap"), ("sqlite3", "bag_1.db3")])
+def test_an_empty_last_part_costs_none_of_the_others(storage, last, tmp_path):
+    (record(tmp_path / "bag", storage=storage) / last).touch()
     assert stamps(tmp_path / "bag") == [1, 2, 3, 4, 5, 6]
-    assert file.read_bytes() == cut
 
 
 def test_several_cameras_are_listed_until_one_is_chosen(tmp_path):
