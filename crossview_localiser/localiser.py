@@ -10,6 +10,7 @@ from crossview_localiser.filtering.hypotheses import Hypotheses
 from crossview_localiser.filtering.lookout import Lookout
 from crossview_localiser.filtering.motion import Motion
 from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.filtering.repeats import Repeats
 from crossview_localiser.filtering.search import Sweep
 from crossview_localiser.filtering.steps import Step
 from crossview_localiser.filtering.weighing import Evidence
@@ -21,7 +22,7 @@ from crossview_localiser.view import View
 
 State = Literal["waiting", "searching", "tracking", "lost"]
 _COASTING = 3.0  # on measured motion a fix may spread to this many times what counts as found
-_DRAG = 1.0
+_HEADING = 0.15  # radians of doubt beyond which no pose is fit to drive on
 _SHARED_ERRORS = 1.8  # the filter takes views as independent, though they share the map's faults
 
 
@@ -58,13 +59,23 @@ class Localiser:
 
     def step(self, view: View, odometry: Odometry | None = None) -> Estimate:
         step = self.motion.since_key(view, odometry)
-        if not self.motion.has_moved(view, step):  # a repeated view counts once
+        repeat = self._repeats.judge(view, odometry, self.motion.model)
+        if repeat == "frozen":
+            self.interrupt()
+            self.update_requested = True
+            return Estimate(view.stamp, self.state, motion=repeat)
+        if repeat == "repeated" and not self.update_requested:
+            return self._between_updates(view, step)
+        if not self.motion.has_moved(view, step):
             surprise = self._surprise(view, step)
             if not (surprise or self.update_requested or self.motion.sees_anew(view, step)):
                 return self._between_updates(view, step)
             step = surprise or step
-        self.update_requested = False
+        return self._update(view, odometry, step)
 
+    def _update(self, view: View, odometry: Odometry | None, step: Step) -> Estimate:
+        """Let a view count: predict, weigh, search, estimate and judge."""
+        self.update_requested = False
         self.hypotheses.predict(step)
         self._evidence, self._unsearched = self.observe(view), len(self.sweep)
         if self._evidence:
@@ -82,6 +93,7 @@ class Localiser:
         heading = None if yaw is None else (yaw, float(np.radians(self._settings.initial_sigma_deg)))
         self.hypotheses.start(hint, heading)
         self.motion.forget()
+        self._repeats = Repeats()
         self.state = "searching"
         self.update_requested = False
         self._key = self._evidence = None
@@ -126,7 +138,7 @@ class Localiser:
         coasting = coasting and self.state == "tracking" and leader == hypotheses.all[:1]
         self._key = hypotheses.all[0].particles.estimate(self.precision) if hypotheses.all else None
         limit = self.precision * (_COASTING if coasting else 1.0)
-        if self._key and hypotheses.confirmed and self._key.spread < limit:
+        if self._key and hypotheses.confirmed and self._key.spread < limit and self._key.yaw_spread < _HEADING:
             self.state = "tracking"
         else:
             self.interrupt()
@@ -150,5 +162,5 @@ class Localiser:
         """Shadows that scatter the map's rocks also drag them all one way, by about as much."""
         if pose is None:
             return None
-        drag = _DRAG * self.hypotheses.all[0].scatter
+        drag = self.hypotheses.all[0].scatter
         return Gaussian(pose.mean, _SHARED_ERRORS * pose.covariance + self._floor + np.diag([drag, drag, 0]) ** 2)

@@ -246,3 +246,28 @@ def test_after_an_interruption_the_same_view_confirms_the_pose_again():
     session.localiser.update_requested = True
     assert session.state == "lost"
     assert session.step(replace(masks.view(20), stamp=last.stamp + 9), masks.odometry(20)).pose
+
+
+def test_a_blind_guess_is_not_published():
+    masks, session = sketched(), hinted(sketched())
+    drive(masks, session, TICKS[:6])
+    view = masks.view(60)
+    assert session.step(replace(view, mask=0 * view.mask > 0), None).state == "lost"
+
+
+def test_a_driver_that_repeats_one_frame_leaves_a_second_of_odometry_and_then_no_pose():
+    masks, session = sketched(), hinted(sketched())
+    drive(masks, session, TICKS[:6])
+    for tick in range(52, 90, 2):
+        pose = session.step(replace(masks.view(50), stamp=masks.view(tick).stamp), masks.odometry(tick)).pose
+        assert distance(pose.mean, masks.scenario.drive.planar[tick]) < 0.06 if tick < 60 else pose is None
+    assert (drive(masks, session, TICKS[9:12])[1] < 0.06).all()
+
+
+def test_wheels_that_spin_between_slow_frames_do_not_move_the_pose():
+    masks = DamagedMasks(sketched().scenario, missed=0.02, false=0.01)
+    session = hinted(masks)
+    drive(masks, session, TICKS[:6])
+    for tick in TICKS[6:12]:
+        stuck = replace(masks.view(50, noise_seed=tick), stamp=masks.view(tick).stamp)
+        assert distance(session.step(stuck, masks.odometry(tick)).pose.mean, masks.scenario.drive.planar[50]) < 0.06

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.odometry import Odometry, OdometryModel
+from crossview_localiser.filtering.odometry import Odometry, OdometryModel, paired
 from crossview_localiser.filtering.steps import ConstantVelocityStep, GaussianStep, Step
 from crossview_localiser.filtering.visual_odometry import VisualOdometry
 from crossview_localiser.geometry import se2
@@ -14,6 +14,7 @@ from crossview_localiser.settings import Settings
 from crossview_localiser.view import View
 
 _STILL = GaussianStep(Gaussian.around(np.zeros(3), 1e-4, 1e-4))
+_SAME = 0.8  # the likeness of two masks from one place
 
 
 class Motion:
@@ -34,15 +35,15 @@ class Motion:
         key, kind = self._key, self._settings.motion
         if key is None:
             return _STILL
-        if kind in ("auto", "odometry") and (readings := self._readings(odometry)):
+        if kind in ("auto", "odometry") and (readings := paired(self._key_odometry, odometry)):
             self.model = self.model or OdometryModel(self._height, metric=readings[1].lever is None)
             if self.model.has_scale:
                 self.source = "odometry"
-                return GaussianStep(self.model.motion(*readings))
+                return GaussianStep(self._doubted(self.model.motion(*readings), key, view))
         if kind in ("auto", "visual") and (seen := self._visual.between(key, view)):
             self.source = "visual"
             return GaussianStep(seen)
-        if _likeness(key, view) > 0.8:
+        if _likeness(key, view) > _SAME:
             self.source = "still"
             return _STILL
         if kind == "constant_velocity":
@@ -55,9 +56,7 @@ class Motion:
 
     def has_moved(self, view: View, step: Step) -> bool:
         """Whether the rover has gone far enough from the key view for another to count."""
-        x, y, yaw = step.motion.mean
-        far = not step.measured or np.hypot(x, y) >= self._least or abs(yaw) >= self._settings.update_min_a
-        return self._key is None or bool(far and self._is_due(view))
+        return self._key is None or ((not step.measured or self._is_far(step.motion)) and self._is_due(view))
 
     def sees_anew(self, view: View, step: Step) -> bool:
         """Whether the mast has turned, or a parked rover's view has changed: it was carried off, or can see again."""
@@ -73,7 +72,7 @@ class Motion:
         travelled = step.motion.mean if step.measured else None
         if fix and self._key_fix and step.motion.widened(2).overlaps(self._between(self._key_fix, fix), 4):
             travelled = se2.between(self._key_fix.mean, fix.mean)
-            if self.model and (readings := self._readings(odometry)):
+            if self.model and (readings := paired(self._key_odometry, odometry)):
                 self.model.learn(*readings, self._key_fix, fix)
         if self._key and travelled is not None and view.stamp > self._key.stamp:
             self._velocity = travelled / (view.stamp - self._key.stamp)
@@ -83,13 +82,17 @@ class Motion:
         """Start again from the next view, keeping what was learnt of the odometry."""
         self._key = self._key_odometry = self._key_fix = self._velocity = None
 
+    def _doubted(self, motion: Gaussian, key: View, view: View) -> Gaussian:
+        """Wheels that go far while the view stays the same may only be spinning."""
+        if not (self._is_far(motion) and _likeness(key, view) > _SAME):
+            return motion
+        return Gaussian(motion.mean, motion.covariance + np.outer(motion.mean, motion.mean) / 2)
+
+    def _is_far(self, motion: Gaussian) -> bool:
+        return bool(np.hypot(*motion.mean[:2]) >= self._least or abs(motion.mean[2]) >= self._settings.update_min_a)
+
     def _is_due(self, view: View) -> bool:
         return self._key is None or view.stamp - self._key.stamp >= 0.98 * self._settings.update_min_period
-
-    def _readings(self, odometry: Odometry | None) -> tuple[Odometry, Odometry] | None:
-        if odometry and self._key_odometry and odometry.epoch == self._key_odometry.epoch:
-            return self._key_odometry, odometry
-        return None
 
     @staticmethod
     def _between(start: Gaussian, end: Gaussian) -> Gaussian:

@@ -90,3 +90,8 @@ class OdometryModel:
         chord = np.arctan2(motion[1], motion[0])
         cos, sin = np.cos(chord), np.sin(chord)
         return np.array([[cos, -sin, -motion[1] / 2], [sin, cos, motion[0] / 2], [0, 0, 1]])
+
+
+def paired(start: Odometry | None, end: Odometry | None) -> tuple[Odometry, Odometry] | None:
+    """Two readings, if the motion between them is known."""
+    return (start, end) if start and end and start.epoch == end.epoch else None

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,41 +16,72 @@ from crossview_localiser.sensors.timeline import Timeline
 
 _log = logging.getLogger(__name__)
 _epochs = itertools.count(1)  # shared, so that readings of two sources are never taken for one motion
+_BRIDGED = 0.25  # seconds
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    published: Array  # as the source gave it
+    anchor: Array  # where the source's frame lies in the one in which the motion is unbroken
+    epoch: int
+
+    @property
+    def pose(self) -> Array:
+        return se2.compose(self.anchor, self.published)
 
 
 class OdometryStream:
+    """A jump is never motion. Over a short gap the rover is taken to carry on; after a long one the way is unknown."""
+
     def __init__(self) -> None:
-        self.timeline: Timeline[Odometry] = Timeline()
+        self.timeline: Timeline[_Sample] = Timeline()
 
     def add(self, stamp: float, pose: Array) -> None:
-        timeline = self.timeline
-        if not timeline.admit(stamp):
+        if not self.timeline.admit(stamp):
             return
-        if timeline.samples and not self._jumps(stamp, pose):
-            timeline.append(stamp, Odometry(pose, timeline.samples[-1].epoch))
-            return
-        if timeline.samples:
-            _log.warning("the odometry jumped to %s, which is taken as a restart and not as motion", pose.round(2))
-        timeline.append(stamp, Odometry(pose, next(_epochs)))
+        stamps, samples = self.timeline.stamps, self.timeline.samples
+        if samples and not self._jumps(stamp, pose):
+            sample = _Sample(pose, samples[-1].anchor, samples[-1].epoch)
+        else:
+            sample = _Sample(pose, np.zeros(3), next(_epochs))
+            if samples:
+                _log.warning("the odometry jumped to %s, which is taken as a restart and not as motion", pose.round(2))
+            if samples and stamp - stamps[-1] <= _BRIDGED:
+                reached = se2.compose(samples[-1].pose, self._velocity() * (stamp - stamps[-1]))
+                sample = _Sample(pose, se2.compose(reached, se2.inverse(pose)), samples[-1].epoch)
+        self.timeline.append(stamp, sample)
 
     def at(self, stamp: float) -> Odometry | None:
+        found = self._around(stamp)
+        return found and Odometry(found[1], found[0].epoch)
+
+    def published_at(self, stamp: float) -> Array | None:
+        """In the source's own frame of that time. Once the source has stopped, its last word."""
+        if found := self._around(stamp):
+            return se2.between(found[0].anchor, found[1])
+        return self.timeline.samples[-1].published if self.timeline.samples else None
+
+    def _around(self, stamp: float) -> tuple[_Sample, Array] | None:
+        """The nearest sample, and the pose at `stamp`."""
         found = self.timeline.around(stamp, gap=1.1, reach=0.15)
         if found is None:
             return None
         start, end, share = found
-        if start.epoch != end.epoch:
-            return start if share < 0.5 else end
-        return Odometry(se2.interpolate(start.pose, end.pose, share), start.epoch)
+        nearest = start if share < 0.5 else end
+        return nearest, se2.interpolate(start.pose, end.pose, share) if start.epoch == end.epoch else nearest.pose
+
+    def _velocity(self) -> Array:
+        """Between the last two samples, in the rover's frame; zero where a restart parts them."""
+        stamps, samples = self.timeline.stamps, self.timeline.samples
+        if len(samples) < 2 or samples[-2].anchor is not samples[-1].anchor:
+            return np.zeros(3)
+        return se2.between(samples[-2].published, samples[-1].published) / (stamps[-1] - stamps[-2])
 
     def _jumps(self, stamp: float, pose: Array) -> bool:
         """Whether the step to `pose` is one that no rover makes, or lands at zero out of the blue."""
         stamps, samples = self.timeline.stamps, self.timeline.samples
-        elapsed, step = stamp - stamps[-1], se2.difference(pose, samples[-1].pose)
-        distance, turn = np.hypot(step[0], step[1]), abs(step[2])
-        speed = spin = 0.0
-        if len(samples) > 1 and samples[-2].epoch == samples[-1].epoch:
-            rate = se2.difference(samples[-1].pose, samples[-2].pose) / (stamps[-1] - stamps[-2])
-            speed, spin = np.hypot(rate[0], rate[1]), abs(rate[2])
+        elapsed, step, rate = stamp - stamps[-1], se2.difference(pose, samples[-1].published), self._velocity()
+        distance, turn, speed, spin = np.hypot(step[0], step[1]), abs(step[2]), np.hypot(rate[0], rate[1]), abs(rate[2])
         at_zero = (
             np.hypot(pose[0], pose[1]) < 0.01 + 1.5 * speed * elapsed and abs(pose[2]) < 0.02 + 1.5 * spin * elapsed
         )

@@ -82,11 +82,9 @@ class Rig:
         return self._odometry["topic"].at(stamp) or self._odometry["tf"].at(stamp)
 
     def base_in_odom(self, stamp: float) -> Array | None:
-        """What other nodes take odom to base to be: TF's account first, and the last word once it has stopped."""
-        for stream in (self._odometry["tf"], self._odometry["topic"]):
-            if stream.timeline.samples:
-                return (stream.at(stamp) or stream.timeline.samples[-1]).pose
-        return None
+        """What other nodes take odom to base to be: TF's account first."""
+        on_tf = self._odometry["tf"].published_at(stamp)
+        return self._odometry["topic"].published_at(stamp) if on_tf is None else on_tf
 
     def view(self, stamp: float, frame: str, mask: Array, image: Array | None = None) -> View:
         """Raises while the calibration or the mount is missing or implausible."""

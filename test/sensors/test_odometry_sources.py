@@ -28,17 +28,27 @@ def test_odometry_is_interpolated_at_the_images_stamp():
 
 
 @pytest.mark.parametrize(
-    ("xs", "restarted"),
+    ("xs", "driven"),
     [
-        ([0.3, 0.32, 0.34, 0, 0.02], True),
-        ([1, 1.1, 1.2, 9, 9.1], True),
-        ([0.06, 0.04, 0.02, 0, -0.02], False),
-        ([0, 0, 0, 0.15, 0.3], False),
+        ([0.3, 0.32, 0.34, 0, 0.02], 0.08),
+        ([1, 1.1, 1.2, 9, 9.1], 0.4),
+        ([1, 1.1, 1.2, 9, 1.4], 0.3),
+        ([0.06, 0.04, 0.02, 0, -0.02], -0.08),
+        ([0, 0, 0, 0.15, 0.3], 0.3),
     ],
 )
-def test_a_restart_is_not_motion_and_driving_through_zero_is(xs, restarted):
+def test_a_restart_is_not_motion_and_driving_through_zero_is(xs, driven):
     odometry = stream(xs)
-    assert (odometry.at(0.1).epoch != odometry.at(0.4).epoch) == restarted
+    start, end = odometry.at(0), odometry.at(0.4)
+    assert start.epoch == end.epoch
+    assert_allclose(se2.between(start.pose, end.pose), [driven, 0, 0], atol=1e-9)
+    assert [odometry.published_at(stamp)[0] for stamp in (0.1, 0.4)] == pytest.approx([xs[1], xs[4]])
+
+
+def test_the_way_driven_during_a_slow_restart_is_unknown():
+    odometry = stream([5, 5.1, 5.2])
+    odometry.add(1.0, np.zeros(3))
+    assert odometry.at(0.2).epoch != odometry.at(1.0).epoch
 
 
 def test_history_is_bounded():
