@@ -16,7 +16,7 @@ _WRAPPERS = (".zstd", ".active")
 def readable_sources(path: Path, scratch: Path) -> list[Path]:
     """What to open for a bag: its own folder or files where they are whole, else copies of them in `scratch`."""
     path = path.parent if path.name == "metadata.yaml" else path
-    files = [path] if path.is_file() else natural_order(path.iterdir())
+    files = [path] if path.is_file() else natural_order(path.glob("[!.]*"))  # macOS leaves "._" twins
     # A part that was still being compressed is there in both forms.
     parts = [file for file in files if _bare(file).suffix in _FORMATS and _bare(file) not in set(files) - {file}]
     if not parts:

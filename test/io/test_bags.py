@@ -48,7 +48,9 @@ def stamps(path, topics=None):
 @pytest.mark.parametrize(("storage", "suffix"), [("mcap", "*.mcap"), ("sqlite3", "*.db3")])
 def test_a_folder_its_bare_file_and_a_folder_without_metadata(storage, suffix, tmp_path):
     bag = record(tmp_path / "day #2" / "mon sac é 100%41?", storage=storage)
-    assert stamps(bag) == stamps(next(bag.glob(suffix))) == stamps(bag / "metadata.yaml") == [1, 2, 3, 4, 5, 6]
+    file = next(bag.glob(suffix))
+    file.with_name(f"._{file.name}").write_bytes(b"\0\5\x16\7 Mac OS X")
+    assert stamps(bag) == stamps(file) == stamps(bag / "metadata.yaml") == [1, 2, 3, 4, 5, 6]
     (bag / "metadata.yaml").unlink()
     assert stamps(bag) == [1, 2, 3, 4, 5, 6]
 
