@@ -97,7 +97,7 @@ def test_messages_that_are_still_in_a_databases_journal(tmp_path):
     file = next(record(tmp_path / "bag", storage="sqlite3").glob("*.db3"))
     with closing(sqlite3.connect(file)) as recorder:
         late = recorder.execute("SELECT * FROM messages WHERE timestamp > 3e9").fetchall()
-        recorder.executescript("DELETE FROM messages WHERE timestamp > 3e9; PRAGMA journal_mode = WAL")
+        recorder.executescript("ANALYZE; DELETE FROM messages WHERE timestamp > 3e9; PRAGMA journal_mode = WAL")
         recorder.executemany("INSERT INTO messages VALUES (?, ?, ?, ?)", late)
         recorder.commit()
         shutil.copytree(file.parent, tmp_path / "unplugged")

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 _MAGIC = b"SQLite format 3\0"
+_TABLES = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"  # not SQLite's own
 
 
 def is_torn(path: Path) -> bool:
@@ -31,7 +32,7 @@ def mend(path: Path, copy: Path) -> int:
     with closing(sqlite3.connect(scratch)) as source, closing(sqlite3.connect(copy)) as target:
         with suppress(sqlite3.DatabaseError):  # wherever the damage begins, it is the end
             source.execute("PRAGMA writable_schema = ON")  # opens a file that is shorter than its header says
-            tables = source.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'").fetchall()
+            tables = source.execute(_TABLES).fetchall()
             for name, creation in sorted(tables, key=lambda table: table[0] == "messages"):
                 target.execute(creation)
                 for row in source.execute(f'SELECT * FROM "{name}"'):
