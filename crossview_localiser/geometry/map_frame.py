@@ -22,6 +22,13 @@ class MapFrame:
     resolution: float
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
+    @classmethod
+    def covering(cls, corners: Array, resolution: float) -> "MapFrame":
+        """The least frame without yaw that holds some points (n, 2)."""
+        width, height = np.ceil(np.ptp(corners, axis=0) / resolution - 1e-6).astype(int).tolist()
+        left, bottom = corners.min(axis=0).tolist()
+        return cls(width, height, resolution, (left, bottom, 0.0))
+
     @property
     def size(self) -> Array:
         """Width and height in metres."""

@@ -20,14 +20,12 @@ def obstacle_cells(rocks: RockMap, least_size: float, most_cells: int) -> tuple[
     """
     source = rocks.frame
     corners = source.to_xy(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * (source.width, source.height) - 0.5)
-    (left, bottom), extent = corners.min(axis=0).tolist(), np.ptp(corners, axis=0)
-    resolution = max(_CELL, source.resolution, float(np.sqrt(extent.prod() / most_cells)))
-    width, height = np.ceil(extent / resolution - 1e-6).astype(int).tolist()
-    frame = MapFrame(width, height, resolution, (left, bottom, 0.0))
+    resolution = max(_CELL, source.resolution, float(np.sqrt(np.ptp(corners, axis=0).prod() / most_cells)))
+    frame = MapFrame.covering(corners, resolution)
 
     origin, across, down = source.coarsened(resolution).to_uv(frame.to_xy(np.array([[0, 0], [1, 0], [0, 1]])))
     lookup, flags = np.column_stack([across - origin, down - origin, origin]), cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
-    known = cv2.warpAffine(~source.average(rocks.unknown, resolution), lookup, (width, height), flags=flags)
+    known = cv2.warpAffine(~source.average(rocks.unknown, resolution), lookup, (frame.width, frame.height), flags=flags)
     grid = np.where(known > 127, np.int8(GROUND), np.int8(UNKNOWN))
     for outline in _outlines(rocks, least_size / source.resolution):
         points = np.rint(frame.to_uv(source.to_xy(outline)) * 2**_SUBPIXEL).astype(np.int32)

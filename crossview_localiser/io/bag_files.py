@@ -18,7 +18,9 @@ def readable_sources(path: Path, scratch: Path) -> list[Path]:
     path = path.parent if path.name == "metadata.yaml" else path
     files = [path] if path.is_file() else natural_order(path.glob("[!.]*"))  # macOS leaves "._" twins
     # A part that was still being compressed is there in both forms.
-    parts = [file for file in files if _bare(file).suffix in _FORMATS and _bare(file) not in set(files) - {file}]
+    parts = [
+        file for file in files if _bare(file).suffix in _FORMATS and (_bare(file) == file or _bare(file) not in files)
+    ]
     if not parts:
         raise FileNotFoundError("it is not, and does not hold, an .mcap, .db3 or .bag file")
     whole = [found for part in parts if (found := _whole(part, scratch))]
@@ -39,13 +41,13 @@ def _bare(file: Path) -> Path:
 
 def _whole(part: Path, scratch: Path) -> Path | None:
     name, source = uri_safe(_bare(part).name), part
-    if part.suffix == ".db3" and uri_safe(str(part)) != str(part) and not sqlite.is_torn(part):
-        (source := scratch / name).symlink_to(part.resolve())
     if part.suffix == ".zstd":
         with part.open("rb") as packed, (source := scratch / name).open("wb") as unpacked:
             zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
     form = _FORMATS[_bare(part).suffix]
     if part.suffix != ".active" and not form.is_torn(source):
+        if part.suffix == ".db3" and uri_safe(str(part)) != str(part):
+            (source := scratch / name).symlink_to(part.resolve())
         return source
     count = form.mend(source, copy := scratch / f"mended-{name}")
     logging.getLogger(__name__).warning("%s was cut short; %d messages were recovered", part, count)

@@ -91,12 +91,12 @@ def square_frame(raster: Raster) -> MapFrame:
     """Square pixels, north up, that cover the file at its finer resolution."""
     t, (height, width) = raster.transform, raster.dataset.shape
     corners = np.array([[0, 0], [width, 0], [0, height], [width, height]]) @ np.array([[t.a, t.d], [t.b, t.e]])
-    resolution = min(math.hypot(t.a, t.d), math.hypot(t.b, t.e))
-    columns, rows = np.ceil(np.ptp(corners, axis=0) / resolution - 1e-6).astype(int).tolist()
-    if max(columns, rows) > MAX_SIDE:
-        raise CrossviewError(f"with square pixels the map would be {columns}x{rows} px; the limit is {MAX_SIDE} a side")
-    left, bottom = corners.min(axis=0) + np.array([t.c, t.f])
-    return MapFrame(columns, rows, resolution, (left, bottom, 0.0))
+    frame = MapFrame.covering(corners + np.array([t.c, t.f]), min(math.hypot(t.a, t.d), math.hypot(t.b, t.e)))
+    if max(frame.width, frame.height) > MAX_SIDE:
+        raise CrossviewError(
+            f"with square pixels the map would be {frame.width}x{frame.height} px; the limit is {MAX_SIDE} a side"
+        )
+    return frame
 
 
 def require_metres(raster: Raster, path: Path) -> None:

@@ -37,19 +37,8 @@ class OdometryStream:
         self.timeline: Timeline[_Sample] = Timeline()
 
     def add(self, stamp: float, pose: Array) -> None:
-        if not self.timeline.admit(stamp):
-            return
-        stamps, samples = self.timeline.stamps, self.timeline.samples
-        if samples and not self._jumps(stamp, pose):
-            sample = _Sample(pose, samples[-1].anchor, samples[-1].epoch)
-        else:
-            sample = _Sample(pose, np.zeros(3), next(_epochs))
-            if samples:
-                _log.warning("the odometry jumped to %s, which is taken as a restart and not as motion", pose.round(2))
-            if samples and stamp - stamps[-1] <= _BRIDGED:
-                reached = se2.compose(samples[-1].pose, self._velocity() * (stamp - stamps[-1]))
-                sample = _Sample(pose, se2.compose(reached, se2.inverse(pose)), samples[-1].epoch)
-        self.timeline.append(stamp, sample)
+        if self.timeline.admit(stamp):
+            self.timeline.append(stamp, _Sample(pose, *self._anchor_and_epoch(stamp, pose)))
 
     def at(self, stamp: float) -> Odometry | None:
         found = self._around(stamp)
@@ -60,6 +49,18 @@ class OdometryStream:
         if found := self._around(stamp):
             return se2.between(found[0].anchor, found[1])
         return self.timeline.samples[-1].published if self.timeline.samples else None
+
+    def _anchor_and_epoch(self, stamp: float, pose: Array) -> tuple[Array, int]:
+        if not self.timeline.samples:
+            return np.zeros(3), next(_epochs)
+        last, elapsed = self.timeline.samples[-1], stamp - self.timeline.stamps[-1]
+        if not self._jumps(stamp, pose):
+            return last.anchor, last.epoch
+        _log.warning("the odometry jumped to %s, which is taken as a restart and not as motion", pose.round(2))
+        if elapsed > _BRIDGED:
+            return np.zeros(3), next(_epochs)
+        reached = se2.compose(last.pose, self._velocity() * elapsed)
+        return se2.compose(reached, se2.inverse(pose)), last.epoch
 
     def _around(self, stamp: float) -> tuple[_Sample, Array] | None:
         """The nearest sample, and the pose at `stamp`."""
