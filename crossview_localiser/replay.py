@@ -15,7 +15,7 @@ from crossview_localiser.io.images import list_images, read_mask
 from crossview_localiser.localiser import Estimate
 from crossview_localiser.sensors.odometry import SlamOdometry
 from crossview_localiser.sensors.recording import Frame, Recording
-from crossview_localiser.session import Session
+from crossview_localiser.session import LATE, Session
 from crossview_localiser.view import View
 
 _log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def replay(
                 continue
         # No pose is published for this image, so its row must not say `tracking`.
         state = "waiting" if session.state == "tracking" else session.state
-        reason = view if isinstance(view, str) else "the image is no newer than the one before it"
+        reason = view if isinstance(view, str) else LATE
         yield Result(Estimate(stamp, state), skipped=reason), None
 
 

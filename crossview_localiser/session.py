@@ -12,6 +12,8 @@ from crossview_localiser.sensors.timeline import Chronology
 from crossview_localiser.view import View
 
 _log = logging.getLogger(__name__)
+
+LATE = "the image is no newer than the one before it"
 Hint = Gaussian | Sequence[float] | None
 
 
@@ -45,7 +47,7 @@ class Session:
         self._pending = hint, None
 
     def step(self, view: View, odometry: Odometry | None) -> Estimate | None:
-        """`None` for a view that is older than one before it."""
+        """`None` for a view that is `LATE`."""
         verdict = self._chronology.judge(view.stamp)
         if verdict == "late":
             return None

@@ -29,7 +29,7 @@ from crossview_localiser.ros.outputs import Outputs
 from crossview_localiser.ros.site_input import SiteInput
 from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.timeline import seconds
-from crossview_localiser.session import Hint, Session
+from crossview_localiser.session import LATE, Hint, Session
 
 _WAIT = 0.2  # seconds that a mask waits for the odometry of its time
 _STALL = 5.0  # seconds without a view, at least, after which the pose is no longer believed
@@ -174,19 +174,16 @@ class LocaliserNode(CrossviewNode):
             self.skip(error)
             return
         self._has_odometry = odometry is not None
-        if estimate := self._session.step(view, odometry):
-            self._period = min(max(stamp - self._estimate.stamp, 0.0), 60.0) if self._estimate else 0.0
-            self._estimate, self._last_view, self._milliseconds = (
-                estimate,
-                self._now(),
-                1000 * (time.perf_counter() - started),
-            )
-            self._outputs.publish(header, view, estimate, base_in_odom, self._session)
-            if estimate.pose and abs(stamp - self._saved) > 0.9:
-                self._saved = stamp
-                self._last_pose.write(
-                    LastPose(pose=estimate.pose.mean.tolist(), launch_id=str(self.inputs["launch_id"]))
-                )
+        if (estimate := self._session.step(view, odometry)) is None:
+            self.skip(CrossviewError(LATE))
+            return
+        self._period = min(max(stamp - self._estimate.stamp, 0.0), 60.0) if self._estimate else 0.0
+        self._estimate, self._last_view = estimate, self._now()
+        self._milliseconds = 1000 * (time.perf_counter() - started)
+        self._outputs.publish(header, view, estimate, base_in_odom, self._session)
+        if estimate.pose and abs(stamp - self._saved) > 0.9:
+            self._saved = stamp
+            self._last_pose.write(LastPose(pose=estimate.pose.mean.tolist(), launch_id=str(self.inputs["launch_id"])))
 
     def _picture(self, source: Any) -> Array | None:
         with suppress(CrossviewError):  # the segmentation node reports bad images

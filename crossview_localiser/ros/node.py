@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.clock import Clock, ClockType
@@ -24,6 +25,7 @@ _PATIENCE = 5.0  # seconds of trouble before it is logged
 class CrossviewNode(Node):
     def __init__(self, name: str) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        rclpy.get_global_executor().add_node(self)  # at once, so that `spin` puts it away even if the rest fails
         logging.getLogger("crossview_localiser").addHandler(_RosHandler(self.get_logger()))
         logging.getLogger("crossview_localiser").setLevel(logging.INFO)
         given = {name: parameter.value for name, parameter in self.get_parameters_by_prefix("").items()}

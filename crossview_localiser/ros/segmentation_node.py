@@ -26,10 +26,11 @@ class SegmentationNode(CrossviewNode):
         self.worker.queue(self._warm_up)
 
     def health(self) -> tuple[str, dict[str, object]]:
-        figures = {"received Hz": f"{self._camera.rate:.1f}", "segment ms": f"{self._milliseconds:.1f}"}
         return "" if self._camera.rate else f"no images on {self._camera}", {
             "segmenter": self.settings.segmenter,
-            **figures,
+            "received Hz": f"{self._camera.rate:.1f}",
+            "segment ms": f"{self._milliseconds:.1f}",
+            "mask subscribers": self._masks.get_subscription_count(),
         }
 
     def _warm_up(self) -> None:

@@ -1,13 +1,11 @@
 """Running a node to a clean end."""
 
 import signal
-import threading
 import traceback
 from collections.abc import Callable
 
 import cv2
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from crossview_localiser.errors import CrossviewError
@@ -19,19 +17,32 @@ CANNOT_RUN = 2
 
 def spin(make: Callable[[], CrossviewNode]) -> int:
     """Run a node until a signal comes or it fails, and return the exit status."""
-    stop = threading.Event()
+    starting, stopped = True, False
+
+    def stop(*_: object) -> None:
+        nonlocal starting, stopped
+        stopped = True
+        if starting:  # compiling the kernels can take longer than a launch waits
+            starting = False
+            raise KeyboardInterrupt
+
     cv2.setNumThreads(0)  # its pool would spin on the cores that the networks need
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    executor = rclpy.get_global_executor()
     try:
-        node, executor = make(), SingleThreadedExecutor()
-        executor.add_node(node)
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+            signal.signal(number, stop)
+        try:
+            node = make()
+        finally:
+            starting = False
         node.worker.start()
-        while not stop.is_set() and node.worker.failure is None:
+        while not stopped:
+            if node.worker.failure:
+                raise node.worker.failure
             executor.spin_once(timeout_sec=0.2)
-        if node.worker.failure and not stop.is_set():
-            raise node.worker.failure
+    except KeyboardInterrupt:
+        pass
     except CrossviewError as error:
         rclpy.logging.get_logger("crossview").error(str(error))
         return CANNOT_RUN
@@ -39,5 +50,8 @@ def spin(make: Callable[[], CrossviewNode]) -> int:
         traceback.print_exc()
         return 1
     finally:
+        # Without this, Fast DDS leaves the node's shared memory behind, and its peers still count it for 20 s.
+        for each in executor.get_nodes():
+            each.destroy_node()
         rclpy.try_shutdown()
     return 0

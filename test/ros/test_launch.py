@@ -29,11 +29,10 @@ def launch(log, *arguments):
 def test_the_launch_file_localises_a_bag_and_ends_cleanly(rover, drive, tmp_path):
     process = launch(tmp_path / "log", f"map:={drive / 'map.yaml'}", "use_sim_time:=true")
     try:
-        wait_for(
-            lambda: rover.diagnosis("/crossview/localiser").get("message", "").startswith("no masks"),
-            lambda: process.log,
-        )
+        rover.connect()
+        rover.wait_for_map()
         rover.play(recorded(drive / "bag", 0, 6))
+        wait_for(lambda: yard().drive.stamps[50] in rover.poses(), lambda: process.log)
     finally:
         assert process.stop() == 0
     assert distance(rover.poses()[yard().drive.stamps[50]], yard().drive.planar[50]) < 0.06

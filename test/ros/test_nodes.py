@@ -2,11 +2,10 @@ import array
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
-from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import MapMetaData, OccupancyGrid
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
@@ -19,6 +18,7 @@ from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.images import read_image, read_mask, to_rgb
 from crossview_localiser.ros import messages
+from crossview_localiser.sensors.timeline import seconds
 from support import distance, yard
 from support.ros import LATCHED, recorded, wait_for
 
@@ -39,24 +39,25 @@ def launch(start, rover):
     def all_three(**parameters):
         parameters = {"use_sim_time": "true", **parameters}
         nodes = {name: start(name, **parameters) for name in ("segmentation", "map", "localiser")}
-        wait_for(lambda: rover.state and "ready" in nodes["segmentation"].log, lambda: [n.log for n in nodes.values()])
+        rover.connect()
         if "map" in parameters:
-            wait_for(
-                lambda: rover.diagnosis("/crossview/localiser").get("message", "").startswith("no masks"), "the map"
-            )
+            rover.wait_for_map()
         return nodes
 
     return all_three
 
 
 def test_a_bag_gives_the_true_pose_and_transform(launch, rover, drive):
-    for kind, topic in ((Image, "rock_mask"), (Image, "overlay"), (PoseArray, "particle_cloud")):
-        rover.listen(kind, f"/crossview/{topic}")
+    for topic in ("rock_mask", "overlay"):
+        rover.listen(Image, f"/crossview/{topic}")
     launch(map=drive / "map.yaml", initial_pose=HINT)
     for topic in ("rock_map", "obstacle_map"):
         rover.listen(OccupancyGrid, f"/crossview/{topic}", LATCHED)
-    assert (rover.state, rover.transforms("odom")) == ("waiting", [])
+        wait_for(lambda name=topic: rover.heard[f"/crossview/{name}"], topic)
+    rover.wait_for_state("waiting")
+    assert not rover.transforms("odom")
     rover.play(recorded(drive / "bag"))
+    wait_for(lambda: DRIVE.stamps[150] in rover.poses(), "the last frame's pose")
 
     poses = rover.poses()
     assert len(poses) >= 15
@@ -94,6 +95,7 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
     launch, rover, drive, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    camera = rover.publisher(Image, "/camera/image_raw", qos_profile_sensor_data)
     launch()
 
     def send_map(second, origin):
@@ -111,8 +113,7 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
         return None if topic in ("/odom", "/tf", "/imu/data") else (topic, message)
 
     send_map(1, np.zeros(3))
-    wait_for(lambda: rover.diagnosis("/crossview/localiser").get("message", "").startswith("no masks"), "the map")
-    camera = rover.publisher(Image, "/camera/image_raw", qos_profile_sensor_data)
+    rover.wait_for_map()
     wait_for(lambda: camera.get_subscription_count() == 2, "both nodes to match the camera's QoS")
     rover.play(recorded(drive / "bag", 0, 8), raw)
     assert len(rover.poses()) >= 6
@@ -121,8 +122,9 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
     wait_for(lambda: rover.diagnosis("/crossview/localiser").get("motion") == "visual", "visual odometry")
 
     send_map(2, moved := np.array([4e5, 3e6, 1.0]))
-    wait_for(lambda: rover.state == "searching", "the new map")
+    rover.wait_for_state("searching")
     rover.play(recorded(drive / "bag", 8, 12), raw)
+    wait_for(lambda: DRIVE.stamps[110] in rover.poses(), "a pose on the new map")
     assert distance(rover.poses()[DRIVE.stamps[110]], se2.compose(moved, DRIVE.planar[110])) < 0.1
 
 
@@ -138,47 +140,56 @@ def test_faults_while_driving(launch, start, rover, drive):
             message.pose.pose.position.x = float("nan")
         return topic, message
 
+    def blind(topic, message):
+        return None if "image" in topic else (topic, message)
+
+    def reports_since(stamp):
+        reports = [each for each in list(rover.heard["/diagnostics"]) if each.status[0].name.endswith("localiser")]
+        return sum(seconds(each.header.stamp) >= stamp for each in reports)
+
     rover.play(recorded(bag, 0, 6), damage)
-    assert len(rover.poses()) == 5
-    wait_for(lambda: rover.diagnosis("/crossview/segmentation")["skipped"] == "1", "the bad frame to be counted")
+    wait_for(lambda: DRIVE.stamps[50] in rover.poses(), "the last frame's pose")
+    assert [stamp - DRIVE.stamps[0] for stamp in rover.poses()] == [0, 1, 3, 4, 5]
+    assert rover.diagnosis("/crossview/segmentation")["skipped"] == "1"
 
     # The camera stalls: the state and TF must say so.
-    rover.play(recorded(bag, 6, 14), lambda topic, message: None if "image" in topic else (topic, message))
-    wait_for(lambda: rover.state == "lost", "the stall to be noticed")
-    time.sleep(0.2)
-    sent = len(rover.transforms("odom"))
-    rover.play(recorded(bag, 14, 14.5), lambda topic, message: None if "image" in topic else (topic, message))
-    time.sleep(0.2)
-    assert len(rover.transforms("odom")) == sent
+    rover.play(recorded(bag, 6, 14), blind)
+    rover.wait_for_state("lost")
+    rover.play(recorded(bag, 14, 14.5), blind)
+    wait_for(lambda: reports_since(DRIVE.stamps[142]) >= 2, "the localiser to run for a second at the later time")
+    assert rover.transforms("odom")[-1][0] < DRIVE.stamps[140] + 1  # they are post-dated by a second
     rover.play(recorded(bag, 15))
-    assert rover.state == "tracking"
+    rover.wait_for_state("tracking")
     assert worst(rover.poses()) < 0.1
 
     # The bag loops.
     rover.heard["/crossview/pose"].clear()
     rover.play(recorded(bag, 0, 6))
+    wait_for(lambda: DRIVE.stamps[50] in rover.poses(), "the last frame's pose")
     assert len(rover.poses()) >= 4
+    assert "no newer" in rover.diagnosis("/crossview/localiser")["last fault"]
 
     # AMCL's services, and a hint from RViz.
     rover.call(Empty, "/crossview/reinitialize_global_localization")
-    wait_for(lambda: rover.state == "searching", "the search")
+    rover.wait_for_state("searching")
     rover.call(Empty, "/crossview/request_nomotion_update")
     rover.play(recorded(bag, 6, 8))
-    assert rover.state == "tracking"
+    rover.wait_for_state("tracking")
     hint = PoseWithCovarianceStamped(header=Header(frame_id="map"))
     hint.pose.pose = messages.from_pose(DRIVE.planar[80])
     rover.send("/initialpose", hint)
-    wait_for(lambda: rover.state == "searching", "the hint")
+    rover.wait_for_state("searching")
     rover.play(recorded(bag, 8, 10))
-    assert rover.state == "tracking"
+    rover.wait_for_state("tracking")
 
     # The localiser is killed and respawned.
     nodes["localiser"].stop(signal.SIGKILL)
     again = start("localiser", map=drive / "map.yaml", initial_pose=HINT, launch_id="run", use_sim_time="true")
     wait_for(lambda: "taking the last pose" in again.log, lambda: again.log)
-    wait_for(lambda: rover.state == "waiting", "the new node")
+    rover.wait_for_state("waiting")
+    rover.connect()
     rover.play(recorded(bag, 10, 14))
-    assert DRIVE.stamps[130] in rover.poses()
+    wait_for(lambda: DRIVE.stamps[130] in rover.poses(), "the new node's pose")
     assert worst(rover.poses()) < 0.1
 
 
@@ -187,12 +198,9 @@ def test_two_rovers_side_by_side_keep_their_own_settings(start, rover, drive):
     for namespace, changes in (("crossview", {}), ("second", {"global_frame_id": "site", "measurement": "birdseye"})):
         for name in ("segmentation", "map", "localiser"):
             start(name, namespace=namespace, map=drive / "map.yaml", initial_pose=HINT, **changes)
-    for namespace in ("crossview", "second"):
-        wait_for(
-            lambda ns=namespace: rover.diagnosis(f"/{ns}/localiser").get("message", "").startswith("no masks"),
-            namespace,
-        )
-    rover.play(recorded(drive / "bag", 0, 10), lambda topic, message: time.sleep(0.01) or (topic, message))
+    rover.connect()
+    rover.wait_for_map()
+    rover.play(recorded(drive / "bag", 0, 10))
     wait_for(lambda: rover.poses("second"), "the second rover's pose")
     assert [rover.heard[f"/{ns}/pose"][-1].header.frame_id for ns in ("crossview", "second")] == ["map", "site"]
     assert worst(rover.poses("second")) < 0.3
@@ -230,10 +238,14 @@ def test_a_node_that_cannot_run_says_why_in_one_line(name, parameters, cause, st
 
 
 @pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]])
-def test_signals_end_a_node_cleanly(signals, start):
-    node = start("segmentation")
-    wait_for(lambda: "ready" in node.log, "start-up")
+@pytest.mark.parametrize(("name", "moment"), [("segmentation", "ready"), ("localiser", "ground runs on")])
+def test_signals_end_a_node_cleanly_and_free_its_shared_memory_even_while_it_starts(name, moment, signals, start):
+    node = start(name)
+    wait_for(lambda: moment in node.log, "start-up")
+    segments = node.shared_memory
+    assert segments
     assert node.stop(*signals) == 0
+    assert not [path for path in segments if path.exists()]
 
 
 def test_a_large_rock_map_is_coarsened_in_place_and_a_small_one_survives_whole():
@@ -248,11 +260,12 @@ def test_a_large_rock_map_is_coarsened_in_place_and_a_small_one_survives_whole()
 
 
 def test_every_1080p_frame_of_a_reliable_camera_arrives_and_the_rate_is_reported(start, rover):
-    node, frame = start("segmentation"), messages.from_image(Header(), np.zeros((1080, 1920, 3), np.uint8))
+    start("segmentation")
+    frame = messages.from_image(Header(), np.zeros((1080, 1920, 3), np.uint8))
     assert isinstance(frame.data, array.array)
     rover.listen(Image, "/crossview/rock_mask")
-    wait_for(lambda: "ready" in node.log and rover.node.count_publishers("/crossview/rock_mask"), "start-up")
-    time.sleep(1)  # for the masks' publisher to find its subscriber
+    rover.publisher(Image, "/camera/image_raw")
+    rover.connect(["segmentation"])
     for second in range(1, 16):
         frame.header.stamp.sec = second
         rover.send("/camera/image_raw", frame)

@@ -3,6 +3,7 @@
 import array
 import dataclasses
 import importlib
+import re
 import signal
 import subprocess
 import sys
@@ -14,11 +15,14 @@ from pathlib import Path
 import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rcl_interfaces.srv import ListParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import CameraInfo, CompressedImage, Imu
 from std_msgs.msg import String
 from tf2_msgs.msg import TFMessage
 
@@ -29,6 +33,15 @@ from support import ROOT
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 TOPICS = {"image": "/camera/image_raw", "camera_info": "/camera/camera_info", "odom": "/odom", "imu": "/imu/data"}
+SENSORS = {
+    "/clock": Clock,
+    "/tf_static": TFMessage,
+    "/tf": TFMessage,
+    "/odom": Odometry,
+    "/imu/data": Imu,
+    "/camera/camera_info": CameraInfo,
+    "/camera/image_raw/compressed": CompressedImage,
+}
 
 
 class Process:
@@ -49,6 +62,12 @@ class Process:
     @property
     def log(self):
         return self._log.read_text()
+
+    @property
+    def shared_memory(self):
+        """The files of Fast DDS's segments that the process has mapped."""
+        maps = Path(f"/proc/{self.popen.pid}/maps").read_text()
+        return {Path(name) for name in re.findall(r"/dev/shm/fast\w+_[0-9a-f]{16}$", maps, re.MULTILINE)}
 
     def stop(self, *signals):
         for number in signals or [signal.SIGINT]:
@@ -88,6 +107,9 @@ class Rover:
     def __init__(self):
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         self.node, self.heard, self._publishers = rclpy.create_node("rover"), defaultdict(list), {}
+        self._namespaces = []
+        for topic, kind in SENSORS.items():
+            self.publisher(kind, topic)
         self.listen(DiagnosticArray, "/diagnostics")
         self.listen(TFMessage, "/tf")
         self.watch("crossview")
@@ -107,6 +129,8 @@ class Rover:
         rclpy.shutdown()
 
     def watch(self, namespace):
+        self._namespaces.append(namespace)
+        self.listen(PoseArray, f"/{namespace}/particle_cloud")
         self.listen(PoseWithCovarianceStamped, f"/{namespace}/pose")
         self.listen(String, f"/{namespace}/state", QoSProfile(depth=20, durability=DurabilityPolicy.TRANSIENT_LOCAL))
 
@@ -125,8 +149,34 @@ class Rover:
 
     def call(self, kind, name):
         client = self.node.create_client(kind, name)
-        assert client.wait_for_service(20)
-        wait_for(client.call_async(kind.Request()).done, name)
+        wait_for(lambda: client.service_is_ready() and client.call(kind.Request(), timeout_sec=5), name)
+
+    def connect(self, nodes=("segmentation", "localiser")):
+        """Wait until the rover and the nodes have all found each other.
+
+        DDS introduces them pair by pair, seconds apart, and what one sends before it has met another is lost.
+        """
+        for namespace in self._namespaces:
+            for node in nodes:  # a node that answers has met this client, and so all that the rover made before it
+                self.call(ListParameters, f"/{namespace}/{node}/list_parameters")
+            wait_for(
+                lambda ns=namespace: (
+                    self.diagnosis(f"/{ns}/segmentation").get("mask subscribers")
+                    == str(self.node.count_subscribers(f"/{ns}/rock_mask"))
+                    != "0"
+                ),
+                "the masks' publisher to meet every subscriber",
+            )
+
+    def wait_for_state(self, state):
+        wait_for(lambda: self.state == state, lambda: f"the state {state}, not {self.state}")
+
+    def wait_for_map(self):
+        for namespace in self._namespaces:
+            wait_for(
+                lambda ns=namespace: self.diagnosis(f"/{ns}/localiser").get("message", "").startswith("no masks"),
+                "the map",
+            )
 
     @property
     def state(self):
@@ -147,22 +197,39 @@ class Rover:
         ]
         return {"message": statuses[-1].message, **{v.key: v.value for v in statuses[-1].values}} if statuses else {}
 
-    def play(self, records, change=lambda topic, message: (topic, message), image_qos=10, patience=3.0):
-        """After each image and the odometry that follows it, wait for a pose: no test depends on speed."""
-        pending = None
+    def play(self, records, change=lambda topic, message: (topic, message), image_qos=10):
+        """After each image and the odometry that follows it, wait for the nodes: no test depends on speed."""
+        pending, skipped = None, None
         for record in records:
             topic, message = change(record.topic, native(record.message)) or (None, None)
             clock = Clock()
             clock.clock.sec, clock.clock.nanosec = divmod(round(record.received * 1e6) * 1000, 10**9)
             if pending and record.received > pending + 0.15:
-                deadline = time.monotonic() + patience
-                wait_for(lambda due=pending, end=deadline: due in self.poses() or time.monotonic() > end, "a pose")
+                self._wait_for_frame(pending, skipped)
                 pending = None
             self.publisher(Clock, "/clock").publish(clock)
             if topic:
                 is_image = "image_raw" in topic
+                if is_image:
+                    pending, skipped = seconds(message.header.stamp), self._skipped()
                 self.send(topic, message, image_qos if is_image else 100)
-                pending = seconds(message.header.stamp) if is_image else pending
+
+    def _wait_for_frame(self, stamp, skipped):
+        """A frame ends in particles, with or without a pose, or is counted as skipped. Best effort may also lose it."""
+        clouds = [self.heard[f"/{namespace}/particle_cloud"] for namespace in self._namespaces]
+        deadline = time.monotonic() + 20
+        wait_for(
+            lambda: (
+                all(heard and seconds(heard[-1].header.stamp) == stamp for heard in clouds)
+                or self._skipped() > skipped
+                or time.monotonic() > deadline
+            ),
+            "a frame",
+        )
+
+    def _skipped(self):
+        nodes = [f"/{namespace}/{node}" for namespace in self._namespaces for node in ("segmentation", "localiser")]
+        return sum(int(self.diagnosis(node).get("skipped", 0)) for node in nodes)
 
 
 def recorded(path, start=0, stop=np.inf):
