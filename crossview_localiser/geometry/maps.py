@@ -18,9 +18,9 @@ ROCK, GROUND, UNKNOWN = 100, 0, -1
 
 @dataclass(frozen=True, eq=False)
 class AerialMap:
-    """A photograph, read by rows as uint8 RGBA whose alpha is 0 where there is no data."""
+    """A photograph, read a window at a time as uint8 RGBA whose alpha is 0 where there is no data."""
 
-    rows: Callable[[int, int], Array]
+    window: Callable[[int, int, int, int], Array]  # top, bottom, left, right
     frame: MapFrame
     digest: Callable[[], str]  # of its content
     has_gaps: bool
@@ -29,7 +29,14 @@ class AerialMap:
     def from_image(cls, image: Array, frame: MapFrame) -> "AerialMap":
         rgba = np.ascontiguousarray(image if image.shape[2] == 4 else cv2.cvtColor(image, cv2.COLOR_RGB2RGBA))
         gaps = bool(rgba[..., 3].min() < 128)
-        return cls(lambda top, bottom: rgba[top:bottom], frame, lambda: hashlib.sha256(rgba.data).hexdigest(), gaps)
+
+        def window(top: int, bottom: int, left: int, right: int) -> Array:
+            return rgba[top:bottom, left:right]
+
+        return cls(window, frame, lambda: hashlib.sha256(rgba.data).hexdigest(), gaps)
+
+    def rows(self, top: int, bottom: int) -> Array:
+        return self.window(top, bottom, 0, self.frame.width)
 
     def coarsened(self, resolution: float) -> tuple[Array, MapFrame]:
         return self.frame.average(self.rows, resolution), self.frame.coarsened(resolution)

@@ -51,15 +51,15 @@ def write_map(path: Path, image: Array, frame: MapFrame) -> None:
     write_atomically(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True))
 
 
-def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[[int, int], Array]:
+def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[..., Array]:
     colours = [i for i, kind in enumerate(source.colorinterp, 1) if kind != ColorInterp.alpha]
     named = [kind for kind in (ColorInterp.red, ColorInterp.green, ColorInterp.blue) if kind in source.colorinterp]
     bands = [source.colorinterp.index(kind) + 1 for kind in named] if len(named) == 3 else colours[:3]
     bands = bands if len(bands) == 3 else bands[:1]
     levels: list[Callable[[Array], Array]] = []
 
-    def rows(top: int, bottom: int) -> Array:
-        window = Window(0, top, source.width, min(bottom, source.height) - top)
+    def rows(top: int, bottom: int, left: int = 0, right: int = source.width) -> Array:
+        window = Window(left, top, min(right, source.width) - left, min(bottom, source.height) - top)
         try:
             with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, **GDAL_CACHE):
                 levels[:] = levels or [_levels(original, bands)]
