@@ -15,8 +15,8 @@ from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.localiser import Estimate
 from crossview_localiser.simulation.damaged import DamagedMasks
 from crossview_localiser.simulation.drive import TICKS
+from crossview_localiser.simulation.plan import KINDS
 from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import KINDS
 from crossview_localiser.view import View
 
 WRONG = 0.55  # camera heights: a published pose further off than this is a wrong fix

@@ -7,8 +7,8 @@ from crossview_localiser.benchmarks.timing import Stopwatch
 from crossview_localiser.errors import CrossviewError, needs_extra
 from crossview_localiser.evaluation.mask_scores import overlap, summarise
 from crossview_localiser.settings import Settings
+from crossview_localiser.simulation.plan import KINDS
 from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import KINDS
 
 
 def run(settings: Settings, names: list[str], frames: int) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from crossview_localiser.errors import CrossviewError, needs_extra
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.simulation.plan import SitePlan
 from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import SitePlan
 
 FIELD = SitePlan("mars", 1.3, (60 / 1.3, 60 / 1.3), 2.5, (0.035, 0.6), 1.8, 0.04, walled=False)
 PAPER_PARTICLES = 500

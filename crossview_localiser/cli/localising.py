@@ -41,8 +41,8 @@ def add_commands(commands: options.Commands) -> None:
 def demo(args: argparse.Namespace) -> None:
     """Simulate a short drive, localise it with no initial pose, and score it."""
     from crossview_localiser.cli.main import build_parser
+    from crossview_localiser.simulation.plan import SitePlan
     from crossview_localiser.simulation.scenario import Scenario
-    from crossview_localiser.simulation.site import SitePlan
 
     options.settings_of(args)  # a mistake in them should not wait for the rendering
     drive = args.out / "drive"

@@ -37,8 +37,8 @@ class Drive:
 def wander(site: Site, seconds: float, rng: np.random.Generator, waypoints: Array | None = None) -> Drive:
     """Drive from goal to goal, around the large rocks. Without `waypoints` (n, 2) the goals are random."""
     height = site.plan.scale
-    boulders = site.rocks.axes[:, 0] > 0.22 * height
-    obstacles, clearance = site.rocks.centres[boulders, :2], site.rocks.axes[boulders, 0] + 0.7 * height
+    obstacles, radii = site.obstacles(0.22 * height)
+    clearance = radii + 0.7 * height
 
     def next_goal(number: int, here: Array) -> Array:
         if waypoints is not None:

@@ -7,12 +7,14 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.simulation.noise import fractal, log_uniform, slopes
+from crossview_localiser.simulation.plan import SitePlan
 from crossview_localiser.simulation.site import Site
 
 TILE = 512
 _SOILS = {
     "mars": [(0.72, 0.5, 0.33), (0.62, 0.45, 0.28), (0.55, 0.47, 0.35), (0.36, 0.3, 0.25), (0.75, 0.55, 0.42)],
     "moon": [(0.55, 0.55, 0.55), (0.35, 0.35, 0.36), (0.6, 0.58, 0.55)],
+    "earth": [(0.7, 0.6, 0.45), (0.58, 0.55, 0.5), (0.5, 0.42, 0.33), (0.68, 0.45, 0.32), (0.4, 0.39, 0.37)],
     "trail": [(0.42, 0.47, 0.28), (0.55, 0.5, 0.32)],
     "sandpit": [(0.78, 0.72, 0.6), (0.7, 0.6, 0.45), (0.55, 0.53, 0.5), (0.7, 0.42, 0.28)],
 }
@@ -24,11 +26,12 @@ class Light:
     elevation: float
     ambient: float  # the share of light that reaches into a shadow
     strength: float = 1.0
+    pool: tuple[float, float, float] | None = None  # for a lamp: x, y and the radius of the ground that it lights
 
     @classmethod
-    def random(cls, rng: np.random.Generator, kind: str) -> "Light":
-        lowest, ambient = {"moon": (8, (0.02, 0.35)), "sandpit": (25, (0.2, 0.75))}.get(kind, (18, (0.2, 0.6)))
-        elevation = np.radians(log_uniform(rng, lowest, 80))
+    def random(cls, rng: np.random.Generator, plan: SitePlan) -> "Light":
+        lowest, ambient = {"moon": (8, (0.02, 0.35)), "sandpit": (25, (0.2, 0.75))}.get(plan.kind, (18, (0.2, 0.6)))
+        elevation = np.radians(log_uniform(rng, *(plan.sun or (lowest, 80))))
         return cls(rng.uniform(-np.pi, np.pi), elevation, rng.uniform(*ambient), log_uniform(rng, 0.75, 1.3))
 
     @property
@@ -53,7 +56,7 @@ def random_look(site: Site, rng: np.random.Generator) -> Look:
     kind, scale = site.plan.kind, site.plan.scale
     soils = _SOILS[kind]
     soil = np.array(soils[rng.integers(len(soils))]) * np.exp(rng.normal(0, 0.04, 3) + rng.normal(0, 0.1))
-    if kind == "trail":
+    if kind in ("trail", "earth"):
         horizon = np.array([0.7, 0.8, 0.92])
     elif kind == "mars" or (kind == "sandpit" and rng.random() < 0.25):
         horizon = np.array([0.8, 0.7, 0.58]) * np.exp(rng.normal(0, 0.06, 3) + rng.normal(0, 0.15))
@@ -63,10 +66,10 @@ def random_look(site: Site, rng: np.random.Generator) -> Look:
     layers = [_patches(rng), _ripples_and_tracks(rng), _gravel(rng)]
     sizes = scale * np.array([log_uniform(rng, 15, 60), log_uniform(rng, 6, 16), log_uniform(rng, 1.5, 4.5)])
     return Look(
-        np.stack([_mip_chain(albedo, relief) for albedo, relief in layers]),
+        np.stack([mip_chain(albedo, relief) for albedo, relief in layers]),
         sizes,
         palette,
-        _materials(rng, soil, len(site.rocks.centres)),
+        _materials(rng, soil, len(site.rocks.centres), fresh=kind == "moon" and bool(site.plan.landforms)),
         rng.uniform(-1, 1, (32, 32, 32)).astype(np.float32),
         folds=rng.uniform(0, 0.6) if kind == "sandpit" and rng.random() < 0.6 else 0.0,
         grey=bool(rng.random() < (0.75 if kind == "moon" else 0.15)),
@@ -83,7 +86,7 @@ def with_trails(look: Look, site: Site, route: Array, rng: np.random.Generator) 
         cv2.polylines(paths, [np.rint(16 * path / size * TILE).astype(np.int32)], False, (255,), 4, cv2.LINE_AA, 4)
     albedo = 0.1 * fractal(rng, TILE, 1.0, lowest=8) + 0.4 * cv2.GaussianBlur(paths, (0, 0), 1.0) / 255
     textures, sizes, palette = look.textures.copy(), look.texture_sizes.copy(), look.palette.copy()
-    textures[0], sizes[0], palette[1] = _mip_chain(albedo, 0 * albedo), size, (1.25, 0.85, 1.1)
+    textures[0], sizes[0], palette[1] = mip_chain(albedo, 0 * albedo), size, (1.25, 0.85, 1.1)
     return replace(look, textures=textures, texture_sizes=sizes, palette=palette)
 
 
@@ -123,25 +126,28 @@ def _gravel(rng: np.random.Generator) -> tuple[Array, Array]:
     return albedo, relief
 
 
-def _mip_chain(albedo: Array, relief: Array) -> Array:
-    """Level k, of TILE >> k texels a side, starts at row 2 (TILE - (TILE >> k))."""
-    chain = np.zeros((2 * TILE, TILE, 3), np.float32)
-    level: Array = np.stack([albedo, *slopes(relief, 1.0)], axis=-1).astype(np.float32)
+def mip_chain(albedo: Array, relief: Array) -> Array:
+    """Albedo's channels, then dz/dx and dz/dy. Of n texels, level k has n >> k and starts at row 2 (n - (n >> k))."""
+    level: Array = np.dstack([albedo, *slopes(relief, 1.0)]).astype(np.float32)
+    chain = np.zeros((2 * len(level), *level.shape[1:]), np.float32)
     while (side := len(level)) > 1:
-        chain[2 * (TILE - side) :][:side, :side] = level
-        level = cv2.resize(level, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        chain[len(chain) - 2 * side :][:side, :side] = level
+        level = level[::2] + level[1::2]
+        level = (level[:, ::2] + level[:, 1::2]) / 4
     return chain
 
 
-def _materials(rng: np.random.Generator, soil: Array, count: int) -> Array:
+def _materials(rng: np.random.Generator, soil: Array, count: int, fresh: bool) -> Array:
+    """`fresh` rocks, as a crater throws out, are craggy and mostly brighter than the soil."""
+
     def vary(typical: float) -> Array:
         return typical * rng.uniform(0.4, 1.5, count)
 
     stone = soil.mean() * np.exp(rng.normal(0, 0.05, 3)) * np.array([1.05, 1.0, 0.95])
     like_soil = (rng.uniform(0, 1.1) + rng.normal(0, 0.3, (count, 1))).clip(0, 1.1)
-    brightness = np.exp(rng.normal(rng.normal(-0.05, 0.27), rng.uniform(0.08, 0.3), (count, 1)))
+    brightness = np.exp(rng.normal(rng.normal(0.2 if fresh else -0.05, 0.27), rng.uniform(0.08, 0.3), (count, 1)))
     colours = (like_soil * soil + (1 - like_soil) * stone) * brightness
-    craggy = rng.random() < 0.6
+    craggy = rng.random() < (0.95 if fresh else 0.6)
     surface = [
         vary(rng.uniform(0.06, 0.24) * craggy),
         vary(log_uniform(rng, 0.04, 0.3)),

@@ -109,9 +109,18 @@ def _clearance(grid: Array, cell: float, p: Vector) -> float:
     return p[2] - _bilinear(grid, 0, len(grid), p[0] / cell, p[1] / cell, 0)
 
 
+@inner
+def _mip(chain: Array, size: float, footprint: float) -> tuple[int, int]:
+    """The first row and the side of the level whose texels suit a footprint, for a tile `size` metres wide."""
+    side = chain.shape[1]
+    while side > 2 and side * footprint > 1.5 * size:
+        side //= 2
+    return 2 * (chain.shape[1] - side), side
+
+
 @kernel
-def hit_soil(grid: Array, cell: float, bounds: Array, far: float, origins: Array, rays: Array) -> Array:
-    """Distances (rows, columns) to the ground within `bounds` (x0, y0, x1, y1), or infinity.
+def hit_soil(grid: Array, cell: float, steep: float, bounds: Array, far: float, origins: Array, rays: Array) -> Array:
+    """Distances (rows, columns) to ground within `bounds` (x0, y0, x1, y1) and no steeper than `steep`, or infinity.
 
     Each ray starts from where the one below it landed, so most need only a few steps.
     """
@@ -126,7 +135,7 @@ def hit_soil(grid: Array, cell: float, bounds: Array, far: float, origins: Array
             if not gap > 0:
                 t, gap = 0.0, _clearance(grid, cell, o)
             while t < far:
-                step = max(gap / (0.12 + max(-d[2], 0.0)), 0.02 * t + 1e-4)
+                step = max(gap / (steep + max(-d[2], 0.0)), 0.0024 / steep * t + 1e-4)
                 next_gap = _clearance(grid, cell, _along(o, d, t + step))
                 if next_gap <= 0:
                     t += step * gap / (gap - next_gap)
@@ -185,7 +194,7 @@ def sunlit(rocks: Array, grain: Array, grid: Array, cell: float, sun: Vector, po
             for j in range(math.floor((b - r) / size), math.floor((b + r) / size) + 1):
                 links.append((n, first[i % _SHADOW_CELLS, j % _SHADOW_CELLS]))
                 first[i % _SHADOW_CELLS, j % _SHADOW_CELLS] = len(links) - 1
-    light = np.ones(hits.shape, np.float32)
+    light, summit = np.ones(hits.shape, np.float32), grid.max()
     for v in range(hits.shape[0]):
         for u in range(hits.shape[1]):
             if hits[v, u] == SKY:
@@ -198,35 +207,39 @@ def sunlit(rocks: Array, grain: Array, grid: Array, cell: float, sun: Vector, po
                 start = _along(p, sun, 0.12 * rocks[n, RADIUS]) if n == hits[v, u] else p
                 if (n != hits[v, u] or rocks[n, ROUGHNESS] > 0) and _hit_rock(rocks, n, grain, start, sun) < np.inf:
                     light[v, u] = 0
-            for k in range(4 if sun[2] < 0.3 else 0):  # only a low sun is hidden by the ground itself
-                t = 2 * cell * 2.2**k
-                light[v, u] = min(light[v, u], max(0.0, 30 * _clearance(grid, cell, _along(p, sun, t)) / t))
+            t, sunk = 1.5 * cell, _clearance(grid, cell, p) if hits[v, u] == SOIL else 0.0
+            while light[v, u] > 0 and p[2] + t * sun[2] < summit and t * sun[2] < 25 * cell:
+                gap = _clearance(grid, cell, _along(p, sun, t)) - sunk
+                light[v, u] = min(light[v, u], max(0.0, 30 * gap / t))
+                t = max(1.25 * t, t + 2 * gap)
     return light
 
 
 @kernel
 def shade_soil(
-    grid: Array, cell: float, textures: Array, sizes: Array, points: Array, footprints: Array
-) -> tuple[Array, Array]:
-    """Log albedo (n,) and unit normals (n, 3) of ground points seen with pixels of `footprints` metres."""
-    albedo, normals = np.zeros(len(points), np.float32), np.empty((len(points), 3), np.float32)
-    tile = textures.shape[2]
+    cover: Array, cell: float, textures: Array, sizes: Array, points: Array, footprints: Array
+) -> tuple[Array, Array, Array]:
+    """Log albedo (n,), log tint (n, 3) and unit normals (n, 3) of ground seen with pixels of `footprints` metres.
+
+    `cover` is the terrain's own mip chain of tint, dz/dx and dz/dy.
+    """
+    albedo, tint = np.zeros(len(points), np.float32), np.empty((len(points), 3), np.float32)
+    normals, span = np.empty((len(points), 3), np.float32), cover.shape[1] * cell
     for n in range(len(points)):
         x, y = points[n, 0], points[n, 1]
-        dx, dy = (
-            _bilinear(grid, 0, len(grid), x / cell, y / cell, 1),
-            _bilinear(grid, 0, len(grid), x / cell, y / cell, 2),
-        )
+        top, side = _mip(cover, span, footprints[n])
+        s, t = (x + cell / 2) / span * side - 0.5, (y + cell / 2) / span * side - 0.5
+        for channel in range(3):
+            tint[n, channel] = _bilinear(cover, top, side, s, t, channel)
+        dx, dy = _bilinear(cover, top, side, s, t, 3), _bilinear(cover, top, side, s, t, 4)
         for layer in range(len(sizes)):
-            side = tile
-            while side > 2 and side * footprints[n] > 1.5 * sizes[layer]:
-                side //= 2
-            top, s, t = 2 * (tile - side), x / sizes[layer] * side - 0.5, y / sizes[layer] * side - 0.5
+            top, side = _mip(textures[layer], sizes[layer], footprints[n])
+            s, t = x / sizes[layer] * side - 0.5, y / sizes[layer] * side - 0.5
             albedo[n] += _bilinear(textures[layer], top, side, s, t, 0)
             dx += _bilinear(textures[layer], top, side, s, t, 1)
             dy += _bilinear(textures[layer], top, side, s, t, 2)
         normals[n, 0], normals[n, 1], normals[n, 2] = _unit((-dx, -dy, 1.0))
-    return albedo, normals
+    return albedo, tint, normals
 
 
 @kernel

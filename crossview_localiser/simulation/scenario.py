@@ -1,6 +1,6 @@
 """A whole experiment: a site, its map, a rover and a drive."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera, pixel_rays
 from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.geometry.maps import Elevation
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bag_writer import BASE, ODOM, write_bag
@@ -23,14 +24,20 @@ from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.simulation import polarisation
 from crossview_localiser.simulation.drive import TICKS, Drive, wander
 from crossview_localiser.simulation.look import Light, random_look, with_trails
+from crossview_localiser.simulation.plan import SitePlan
+from crossview_localiser.simulation.props import Props, rover
 from crossview_localiser.simulation.render import Picture, Renderer
-from crossview_localiser.simulation.site import SitePlan, build_site
+from crossview_localiser.simulation.site import Site, build_site
+from crossview_localiser.simulation.survey import Survey
 
 TESTBED = SitePlan("moon", 0.55, (19 / 0.55, 11.4 / 0.55), 0.4, (0.06, 0.55), 1.7, 0.025, walled=True)
 """A bed the size of the one in Gonzalez et al."""
 _TESTBED_ROUTE = np.array([[0.15, 0.2], [0.85, 0.2], [0.85, 0.8], [0.45, 0.6], [0.15, 0.8]])
 _TRAIL_ROUTE = np.array([[0.08, 0.3], [0.28, 0.7], [0.48, 0.3], [0.7, 0.72], [0.93, 0.35]])
-_MAP_PIXELS_A_HEIGHT = {"sandpit": 55, "moon": 36, "mars": 32, "trail": 8, "testbed": 36}
+MAP_PIXELS_A_HEIGHT = {"sandpit": 55, "moon": 36, "mars": 32, "trail": 8, "testbed": 36} | {
+    **dict.fromkeys(("hills", "gravel", "slabs", "photo"), 32),
+    **{"yard": 15, "street": 9, "orbit": 8, "pole": 20, "trampled": 60},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +52,18 @@ class Scenario:
     seed: int
     lamp: float = 0.0  # the testbed's lamp, from 0 to 1, which is on for its second and fourth legs
     polarised: bool = False
+    survey: Survey = Survey()  # noqa: RUF009, as it is frozen
+    surveyed: Site | None = None  # the site as the map has it, if it has changed since
+    body: Props | None = None  # in the base's frame
 
     @classmethod
-    def random(cls, kind: str, seed: int, seconds: float, plan: SitePlan | None = None) -> "Scenario":
-        """`kind` is `mars`, `moon`, `sandpit`, `trail` or `testbed`."""
+    def random(
+        cls, kind: str, seed: int, seconds: float, plan: SitePlan | None = None, photographs: Sequence[Array] = ()
+    ) -> "Scenario":
+        """`kind` is one of `MAP_PIXELS_A_HEIGHT`; `photo` needs `photographs` of ground."""
         rng = np.random.default_rng([seed, 1])  # apart from every training seed
         plan = plan or (TESTBED if kind == "testbed" else SitePlan.random(rng, kind))
-        site = build_site(plan, rng)
+        site = build_site(plan, rng, photographs)
         route = {"testbed": _TESTBED_ROUTE, "trail": _TRAIL_ROUTE}.get(kind)
         drive = wander(site, seconds, rng, None if route is None else route * site.size)
         look = random_look(site, rng)
@@ -59,9 +71,22 @@ class Scenario:
             look = with_trails(look, site, drive.planar[::TICKS, :2], rng)
         mount = Mount(plan.scale, pitch=np.radians(rng.uniform(10, 24)), x=plan.scale * rng.uniform(0, 0.4))
         camera = Camera.ideal(640, 360, np.radians(rng.uniform(78, 100)))
-        frame = site.frame(float(f"{plan.scale / _MAP_PIXELS_A_HEIGHT[kind]:.2g}"))
-        map_light = replace(Light.random(rng, plan.kind), elevation=np.radians(rng.uniform(35, 70)))
-        return cls(Renderer(site, look), drive, camera, mount, frame, Light.random(rng, plan.kind), map_light, seed)
+        frame = site.frame(float(f"{plan.scale / MAP_PIXELS_A_HEIGHT[kind]:.2g}"))
+        map_light = replace(Light.random(rng, plan), elevation=np.radians(rng.uniform(35, 70)))
+        scenario = cls(Renderer(site, look), drive, camera, mount, frame, Light.random(rng, plan), map_light, seed)
+        return scenario._in_the_field(kind == "orbit", rng) if plan.landforms else scenario
+
+    def _in_the_field(self, from_orbit: bool, rng: np.random.Generator) -> "Scenario":
+        """An imperfect map, made before the newest tracks, and a rover that casts a shadow."""
+        site = self.renderer.site
+        return replace(
+            self,
+            renderer=replace(self.renderer, site=site.later(rng) if "tracks" in site.plan.landforms else site),
+            surveyed=site,
+            survey=Survey.random(rng, from_orbit),
+            map_light=replace(self.map_light, elevation=self.map_light.elevation / (2.5 if site.plan.sun else 1)),
+            body=rover(rng).placed(se3.from_planar(self.mount.planar), self.mount.height),
+        )
 
     def with_panorama(self) -> "Scenario":
         return replace(self, camera=Camera.panorama(640, 320), mount=Mount(self.mount.height))
@@ -73,7 +98,17 @@ class Scenario:
 
     @cached_property
     def aerial(self) -> Picture:
-        return replace(self.renderer, samples=2).aerial(self.frame, self.map_light)
+        renderer = replace(self.renderer, site=self.surveyed or self.renderer.site, samples=2)
+        picture = renderer.aerial(self.frame, self.map_light, altitude=self.survey.altitude)
+        return Picture(self.survey.degrade(picture.image, np.random.default_rng(self.seed)), picture.rock)
+
+    @cached_property
+    def elevation(self) -> Elevation:
+        """As photogrammetry gives one: four map pixels a post, with errors of a sixth of a pixel."""
+        frame, rng = self.frame.coarsened(4 * self.frame.resolution), np.random.default_rng(self.seed)
+        uv = np.dstack(np.meshgrid(np.arange(frame.width), np.arange(frame.height)))
+        heights = self.renderer.site.terrain.height(frame.to_xy(uv))
+        return Elevation(heights + rng.normal(0, self.frame.resolution / 6, heights.shape), frame)
 
     @property
     def truth(self) -> Trajectory:
@@ -89,7 +124,8 @@ class Scenario:
         for tick in range(0, len(self.drive.stamps), TICKS):
             lit = [self.light, lamp] if self.lamp and self.leg(tick) % 2 else [self.light]
             lights = [replace(light, strength=light.strength * exposure.gain) for light in lit]
-            picture = self.renderer.ground(self.camera, self.eye(tick), *lights)
+            body = self.body and self.body.placed(self.drive.truth[tick])
+            picture = self.renderer.ground(self.camera, self.eye(tick), *lights, body=body)
             if self.polarised or self.lamp:
                 exposure.meter(picture.image)
             if self.polarised:

@@ -1,6 +1,7 @@
-"""The shape of a site: rolling ground and the rocks that lie on it."""
+"""The shape of a site: its ground, the rocks that lie on it and whatever else stands there."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -10,58 +11,27 @@ from scipy.spatial.transform import Rotation
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.simulation.landforms import LANDFORMS, Canvas
 from crossview_localiser.simulation.noise import fractal, log_uniform, slopes
+from crossview_localiser.simulation.plan import SitePlan
+from crossview_localiser.simulation.props import SCATTERED, Props, enclosure
+from crossview_localiser.simulation.solids import FACETS, Solids
 
-KINDS = ("mars", "moon", "sandpit")
-"""The kinds of site with rocks. A fourth, `trail`, is grassland with paths and no rocks."""
-_GRID = 256
-_FACETS = 12
-_MARGIN = 12.0  # camera heights of rocky ground beyond the map of an open site
-
-
-@dataclass(frozen=True)
-class SitePlan:
-    """What to build. Lengths are in camera heights, apart from `scale`, which is that height in metres."""
-
-    kind: str
-    scale: float
-    size: tuple[float, float]
-    density: float  # rocks a square camera height
-    radii: tuple[float, float]  # smallest and largest rock
-    size_decay: float  # the number of rocks above a radius falls with this power of it
-    slope: float  # root mean square
-    walled: bool  # a bed that ends at the map's edge, or open country
-
-    @classmethod
-    def random(cls, rng: np.random.Generator, kind: str) -> "SitePlan":
-        def span(low: float, high: float) -> float:
-            return log_uniform(rng, low, high)
-
-        if kind == "trail":
-            return cls(kind, 2.0, (110.0, 60.0), 0.0, (0.05, 0.5), 1.5, span(0.01, 0.025), False)
-        if kind == "sandpit":
-            scale, size = span(0.2, 0.45), (span(15, 22), span(10, 14))
-            density, smallest, slope, walled = span(0.1, 0.35), span(0.06, 0.12), span(0.01, 0.04), True
-        elif kind == "moon":
-            scale, size = span(0.4, 1.0), (span(28, 40), span(18, 28))
-            density, smallest, slope = span(0.15, 0.8), span(0.04, 0.09), span(0.015, 0.07)
-            walled = bool(rng.random() < 0.6)
-        else:
-            scale, size = span(0.8, 2.0), (span(30, 46), span(30, 46))
-            density, smallest, slope, walled = span(0.3, 3.5), span(0.025, 0.06), span(0.015, 0.08), False
-        return cls(kind, scale, size, density, (smallest, span(0.4, 0.8)), rng.uniform(1.2, 2.2), slope, walled)
+_GRID = 256  # cells a side of smooth ground
+_FINE_SPAN = 40.0  # camera heights up to which landforms get four times as many; larger sites get eight
 
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
-    """A tiling grid (n, n, 3) of height, dz/dx and dz/dy; rows run along y from y = 0."""
+    """Tiling grids, a power of two wide, whose rows run along y from y = 0."""
 
-    grid: Array
+    heights: Array  # (n, n)
+    tint: Array  # (n, n, 3) the logarithm of what multiplies the soil's colour
     cell: float
 
     def height(self, xy: Array) -> Array:
         index = [xy[..., 1] / self.cell, xy[..., 0] / self.cell]
-        return np.asarray(map_coordinates(self.grid[..., 0], index, order=1, mode="grid-wrap"))
+        return np.asarray(map_coordinates(self.heights, index, order=1, mode="grid-wrap"))
 
     def stand(self, pose: Array, half_wheelbase: float) -> Array:
         """The transform (4, 4) of a rover's base with four wheels on the ground at a planar pose."""
@@ -71,15 +41,13 @@ class Terrain:
         attitude = se3.rotation(np.arctan(left), -np.arctan(ahead), pose[2])
         return se3.transform(attitude, np.array([pose[0], pose[1], heights.mean()]))
 
-
-@dataclass(frozen=True, eq=False)
-class Rocks:
-    """Each rock is the unit ball, cut by planes, then stretched, turned and half buried."""
-
-    centres: Array  # (n, 3)
-    axes: Array  # (n, 3) half lengths
-    turns: Array  # (n, 3, 3) map from rock
-    facets: Array  # (n, facets, 4) unit normal and distance, in the ball's frame
+    def shaped(
+        self, landforms: Sequence[str], scale: float, rng: np.random.Generator, photographs: Sequence[Array] = ()
+    ) -> "Terrain":
+        canvas = Canvas(self.heights / scale, self.tint.copy(), len(self.tint) * self.cell / scale, rng, photographs)
+        for name in landforms:
+            LANDFORMS[name](canvas)
+        return Terrain(canvas.heights * scale, canvas.tint, self.cell)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +56,8 @@ class Site:
 
     plan: SitePlan
     terrain: Terrain
-    rocks: Rocks
+    rocks: Solids
+    props: tuple[Props, ...] = ()
 
     @property
     def size(self) -> Array:
@@ -98,14 +67,27 @@ class Site:
         width, height = (self.size / resolution).astype(int).tolist()
         return MapFrame(width, height, resolution)
 
+    def later(self, rng: np.random.Generator) -> "Site":
+        """The same site with fresh tracks, and people who were not there before."""
+        visitors = _scatter("people", self.plan, self.terrain, rng) if self.props else []
+        terrain = self.terrain.shaped(["tracks"], self.plan.scale, rng)
+        return replace(self, terrain=terrain, props=(*self.props, *visitors))
 
-def build_site(plan: SitePlan, rng: np.random.Generator) -> Site:
-    terrain = _terrain(plan, rng)
-    return Site(plan, terrain, _rocks(plan, terrain, rng))
+    def obstacles(self, least: float) -> tuple[Array, Array]:
+        """The places (n, 2) and radii of the solids that are more than `least` metres in radius."""
+        solids = Solids.joined([self.rocks, *(each.solids for each in self.props)])
+        large = solids.axes[:, 0] > least
+        return solids.centres[large, :2], solids.axes[large, 0]
+
+
+def build_site(plan: SitePlan, rng: np.random.Generator, photographs: Sequence[Array] = ()) -> Site:
+    terrain = _terrain(plan, rng).shaped(plan.landforms, plan.scale, rng, photographs)
+    props = [each for name in plan.props for each in _scatter(name, plan, terrain, rng)]
+    return Site(plan, terrain, _rocks(plan, terrain, rng), tuple(props))
 
 
 def _terrain(plan: SitePlan, rng: np.random.Generator) -> Terrain:
-    span = max(plan.size) + 2 * _MARGIN
+    span = max(plan.size) + 2 * plan.margin
     cell = span * plan.scale / _GRID
     heights = fractal(rng, _GRID, rng.uniform(2.2, 3.2), lowest=span / log_uniform(rng, 12, 60))
     heights *= plan.slope / np.sqrt(np.mean(np.square(slopes(heights, cell))))
@@ -115,11 +97,27 @@ def _terrain(plan: SitePlan, rng: np.random.Generator) -> Terrain:
         reach = np.hypot(rows - rng.uniform(30, 200), columns - rng.uniform(30, 200)) / radius
         bowl = 0.35 * np.exp(-8 * (reach - 1) ** 2) - np.exp(-2.5 * reach**2)
         heights += bowl * radius * cell * rng.uniform(0.03, 0.15)
-    return Terrain(np.stack([heights, *slopes(heights, cell)], axis=-1).astype(np.float32), cell)
+    for _ in range((2 if span <= _FINE_SPAN else 3) if plan.landforms else 0):
+        heights, cell = cv2.pyrUp(np.pad(heights, 2, "wrap"))[4:-4, 4:-4], cell / 2
+    return Terrain(np.ascontiguousarray(heights), np.zeros((*heights.shape, 3), np.float32), cell)
 
 
-def _rocks(plan: SitePlan, terrain: Terrain, rng: np.random.Generator) -> Rocks:
-    margin = -0.3 if plan.walled else _MARGIN
+def _scatter(name: str, plan: SitePlan, terrain: Terrain, rng: np.random.Generator) -> list[Props]:
+    def on_the_ground(prop: Props, pose: Array, z: float) -> Props:
+        return prop.placed(se3.transform(se3.rotation(0, 0, pose[2]), np.append(pose[:2], z)), plan.scale)
+
+    size = np.array(plan.size)
+    if name == "walls":
+        level = terrain.height(rng.random((50, 2)) * size * plan.scale).mean()
+        return [on_the_ground(enclosure(size, rng), np.zeros(3), level)]
+    make, density = SCATTERED[name]
+    count = rng.poisson(density * size.prod() * log_uniform(rng, 0.4, 2.5))
+    poses = rng.random((count, 3)) * (*size * plan.scale, 2 * np.pi)
+    return [on_the_ground(make(rng), pose, z) for pose, z in zip(poses, terrain.height(poses), strict=True)]
+
+
+def _rocks(plan: SitePlan, terrain: Terrain, rng: np.random.Generator) -> Solids:
+    margin = -0.3 if plan.walled else plan.margin
     size = np.array(plan.size) + 2 * margin
     count = round(plan.density * size.prod())
     # Rocks gather in patches: keep the candidates that a smooth random field favours.
@@ -135,9 +133,9 @@ def _rocks(plan: SitePlan, terrain: Terrain, rng: np.random.Generator) -> Rocks:
     axes = radii[:, None] * np.stack([stretch, 1 / stretch, rng.uniform(0.55, 1.1, count) * flatness], -1)
     euler = np.column_stack([rng.normal(0, 0.18, (count, 2)), rng.uniform(-np.pi, np.pi, count)])
     turns = Rotation.from_euler("xyz", euler).as_matrix() if count else np.zeros((0, 3, 3))
-    normals = rng.standard_normal((count, _FACETS, 3))
+    normals = rng.standard_normal((count, FACETS, 3))
     normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
     deepest = rng.uniform(rng.uniform(0.4, 0.7), 0.9, (count, 1, 1))
-    facets = np.concatenate([normals, rng.uniform(deepest, 1.0, (count, _FACETS, 1))], axis=-1)
+    facets = np.concatenate([normals, rng.uniform(deepest, 1.0, (count, FACETS, 1))], axis=-1)
     z = terrain.height(xy) + axes[:, 2] * rng.uniform(-0.05, 0.55, count)
-    return Rocks(np.column_stack([xy, z]), axes, turns, facets)
+    return Solids(np.column_stack([xy, z]), axes, turns, facets)

@@ -8,13 +8,13 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.kernels import kernel
-from crossview_localiser.simulation.site import Rocks
+from crossview_localiser.simulation.solids import Solids
 
 _FILL = 0.88  # facets and erosion leave about this much of a rock's ellipsoid, across
 _SUBPIXEL = 4
 
 
-def shapes(rocks: Rocks) -> Array:
+def shapes(rocks: Solids) -> Array:
     """Each rock's ellipsoid as a matrix S (n, 3, 3): its reach along a unit n is sqrt(n S n)."""
     stretched = rocks.turns * (_FILL * rocks.axes[:, None])
     return np.asarray(stretched @ stretched.transpose(0, 2, 1))

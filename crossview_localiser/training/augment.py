@@ -26,6 +26,18 @@ def paste_rocks(target: Array, source: Array, rng: np.random.Generator) -> Array
     return np.asarray(target + cover * (source * gain - target)).clip(0, 255).astype(np.uint8)
 
 
+def relight(image: Array, rng: np.random.Generator) -> Array:
+    """A sensor with no gamma, a bad exposure, light that falls off across the picture, and a lamp's glare."""
+    v, u = (np.linspace(-1, 1, side, dtype=np.float32) for side in image.shape[:2])
+    values = (image / np.float32(255)) ** np.float32(log_uniform(rng, 0.9, 1.9))
+    falloff = np.exp(np.add.outer(v * rng.normal(0, 0.3), u * rng.normal(0, 0.3)))
+    values *= (falloff * log_uniform(rng, 0.1, 0.65) / (np.quantile(values[::4, ::4], 0.7) + 0.02))[..., None]
+    for _ in range(rng.poisson(0.4)):
+        squared = np.add.outer((v - rng.uniform(-1.3, 1.3)) ** 2, (u - rng.uniform(-1.3, 1.3)) ** 2)
+        values += (log_uniform(rng, 0.2, 4) / (1 + squared / log_uniform(rng, 0.02, 0.3) ** 2))[..., None]
+    return np.asarray((values * 255).clip(0, 255).astype(np.uint8))
+
+
 def recolour(image: Array, rng: np.random.Generator) -> Array:
     """Exposure, white balance, gamma, grey, blur, sharpening, noise and JPEG, on uint8 RGB."""
     levels = np.arange(256, dtype=np.float32)[:, None] / 255

@@ -52,7 +52,7 @@ def simulated_pairs(
     renderer, camera = replace(scenario.renderer, samples=1), Camera.ideal(width, width * 9 // 16, np.pi / 2)
 
     def sun() -> Light:
-        return replace(Light.random(rng, kind), elevation=np.radians(rng.uniform(*_SUN)))
+        return replace(Light.random(rng, site.plan), elevation=np.radians(rng.uniform(*_SUN)))
 
     picture = scenario.renderer.aerial(frame, sun())
     aerial, rocks = AerialMap.from_image(picture.image, frame), RockMap.from_mask(picture.mask, frame)

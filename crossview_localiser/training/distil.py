@@ -16,12 +16,13 @@ from crossview_localiser.inference.model_folder import ModelCard
 from crossview_localiser.networks.store import save_networks
 from crossview_localiser.segmentation.segmenter import Segmenter
 from crossview_localiser.segmentation.tiles import MAP_ZOOM, magnify
-from crossview_localiser.training.augment import paste_rocks, random_crop, recolour
+from crossview_localiser.training.augment import paste_rocks, random_crop, recolour, relight
 from crossview_localiser.training.loop import Schedule, fit, rank
 from crossview_localiser.training.losses import mask_loss
-from crossview_localiser.training.renders import SIDE, is_aerial
+from crossview_localiser.training.renders import SIDE, is_aerial, unlit
 
 _PHOTOGRAPHS = 1 / 4  # of each batch
+_HARSH = 0.3  # of the renders
 
 
 def label(photographs: Iterable[Array], teacher: Segmenter) -> list[Array]:
@@ -68,13 +69,14 @@ def _render(renders: Array, rng: np.random.Generator) -> tuple[Array, Array, Arr
     if is_aerial(index) and rng.random() < 0.8:
         image = magnify(recolour(resize(image, SIDE // MAP_ZOOM, SIDE // MAP_ZOOM), rng), MAP_ZOOM)
     else:
-        image = recolour(image, rng)
+        image = recolour(relight(image, rng) if rng.random() < _HARSH else image, rng)
     _, labels, stats, _ = cv2.connectedComponentsWithStats((rock > 0.3).view(np.uint8))
     smallness = np.append(0, (16 / np.sqrt(stats[1:, cv2.CC_STAT_AREA])).clip(0.4, 3)).astype(np.float32)[
         labels.astype(int)
     ]
     outline = cv2.morphologyEx(rock, cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8))
-    return image, rock, 0.5 + outline + 1.2 * cv2.dilate(smallness, np.ones((13, 13), np.uint8))
+    weights = 0.5 + outline + 1.2 * cv2.dilate(smallness, np.ones((13, 13), np.uint8))
+    return image, rock, weights * (1 - rock * unlit(renders[index]))
 
 
 def _photograph(photographs: list[Array], rng: np.random.Generator) -> tuple[Array, Array, Array]:

@@ -11,7 +11,8 @@ from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.geometry.patch_geometry import OVERSAMPLING, UNSEEN, PatchGeometry
 from crossview_localiser.measurement.patches import PatchSampler, pool
 from crossview_localiser.simulation.noise import log_uniform
-from crossview_localiser.simulation.site import KINDS, Site, SitePlan, build_site
+from crossview_localiser.simulation.plan import KINDS, SitePlan
+from crossview_localiser.simulation.site import Site, build_site
 from crossview_localiser.simulation.sketch import shapes, sketch_map, sketch_view
 
 _SITES_AT_ONCE = 16

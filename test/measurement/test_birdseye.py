@@ -10,8 +10,8 @@ from crossview_localiser.geometry.maps import Elevation
 from crossview_localiser.locate import locate
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.birdseye.warp import lay_flat
+from crossview_localiser.simulation.plan import SitePlan
 from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import SitePlan
 from support import distance, parts
 
 MEADOW = SitePlan("trail", 2.0, (45, 30), 0.0, (0.05, 0.5), 1.5, 0.02, walled=False)

@@ -13,14 +13,15 @@ from crossview_localiser.io.bags import Bag
 from crossview_localiser.simulation.look import Light, random_look
 from crossview_localiser.simulation.render import Renderer
 from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import Rocks, Site, Terrain
+from crossview_localiser.simulation.site import Site, Terrain
+from crossview_localiser.simulation.solids import Solids
 from support import YARD, yard
 
 
 def one_ball(rng):
     """A ball of radius 0.2 at x = 3, y = 2, half buried in level ground."""
-    rocks = Rocks(np.array([[3.0, 2, 0]]), np.full((1, 3), 0.2), np.eye(3)[None], np.array([[[0, 0, 1, 2.0]]]))
-    site = Site(YARD, Terrain(np.zeros((64, 64, 3), np.float32), 0.5), rocks)
+    rocks = Solids(np.array([[3.0, 2, 0]]), np.full((1, 3), 0.2), np.eye(3)[None], np.array([[[0, 0, 1, 2.0]]]))
+    site = Site(YARD, Terrain(np.zeros((64, 64), np.float32), np.zeros((64, 64, 3), np.float32), 0.5), rocks)
     look = random_look(site, rng)
     look.materials[:, 3:] = 0
     return Renderer(site, replace(look, textures=0 * look.textures))

@@ -9,8 +9,8 @@ import numpy as np
 from crossview_localiser.assembly import Parts
 from crossview_localiser.settings import Settings
 from crossview_localiser.simulation.damaged import DamagedMasks
+from crossview_localiser.simulation.plan import SitePlan
 from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import SitePlan
 
 ROOT = Path(__file__).parent.parent.parent
 YARD = SitePlan("mars", 0.6, (22, 16), 0.7, (0.07, 0.5), 1.7, 0.025, walled=False)

@@ -1,0 +1,27 @@
+"""Training sets that are rendered once and then kept in the cache."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+from tqdm import tqdm
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.io.files import cache_folder
+
+
+def cached_renders(render: Callable[[], Iterator[Array]], count: int, telling: int) -> Array:
+    """The first `count` arrays of an endless stream, stacked. Its first `telling` stand for the simulator's version."""
+    first = np.stack(list(islice(render(), min(count, telling))))
+    path = cache_folder("renders") / f"{count}-{hashlib.sha256(first.tobytes()).hexdigest()[:16]}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        store = np.lib.format.open_memmap(partial, "w+", first.dtype, (count, *first.shape[1:]))
+        for index, picture in zip(tqdm(range(count), desc="rendering"), render(), strict=False):
+            store[index] = picture
+        store.flush()
+        partial.replace(path)
+    return np.asarray(np.load(path, mmap_mode="r"))
