@@ -1,5 +1,6 @@
 """The parts that the settings ask for, made once and shared by the nodes and the command line."""
 
+import logging
 from functools import cached_property
 from pathlib import Path
 
@@ -19,15 +20,21 @@ from crossview_localiser.io.images import to_rgb
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
 from crossview_localiser.localiser import Localiser
+from crossview_localiser.measurement.birdseye.features import BandPassEmbedder, Embedder, LearntEmbedder
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
+from crossview_localiser.measurement.birdseye.whole_view.likelihood import WholeView
 from crossview_localiser.measurement.embedding import DualEncoder, Embedding
 from crossview_localiser.measurement.landmarks.likelihood import Landmarks
 from crossview_localiser.measurement.measurement import Measurement
 from crossview_localiser.segmentation.compact import CompactSegmenter
 from crossview_localiser.segmentation.segmenter import Segmenter
 from crossview_localiser.segmentation.tiles import segment_map
+from crossview_localiser.sensors.health import is_blank
 from crossview_localiser.settings import Settings
 from crossview_localiser.view import View
+
+_log = logging.getLogger(__name__)
+_FINE_ENOUGH, _COARSEST = 0.1, 0.25  # map pixels in camera heights: for `auto` to use rocks, and to show any
 
 
 class Parts:
@@ -62,6 +69,14 @@ class Parts:
         folder = ModelFolder.open(Path(self.settings.embedding.model or SHIPPED / "encoder"), "small", "transgeo")
         return DualEncoder(folder, self.runtime)
 
+    @cached_property
+    def embedder(self) -> Embedder | None:
+        """`None` for the descriptors of a whole view."""
+        settings = self.settings.birdseye
+        if settings.descriptor == "learnt":
+            return LearntEmbedder(ModelFolder.open(Path(settings.model or SHIPPED / "birdseye"), "dense"), self.runtime)
+        return BandPassEmbedder() if settings.descriptor == "correlation" else None
+
     @property
     def needs_pictures(self) -> bool:
         """Whether a measurement looks at the camera's and the aerial image themselves."""
@@ -77,18 +92,16 @@ class Parts:
 
     def mask(self, image: Array) -> Array:
         """The rocks of a working image. A frame that is all glare or all dark has none."""
-        darkest, brightest = np.quantile(image[::8, ::8, 1], [0.02, 0.98])
-        if not self.needs_rocks or brightest - darkest < 6:
+        if not self.needs_rocks or is_blank(image):
             return np.zeros(image.shape[:2], bool)
         return self.segmenter.chances(image) > 0.5
 
     def rock_map(self, aerial: AerialMap, corrected: Path | None = None) -> RockMap:
         if corrected:
             return read_rock_map(corrected, aerial)
-        frame = aerial.frame
 
         def segment() -> RockMap:
-            if frame.width * frame.height < 2e7 and len(np.unique(aerial.rows(0, frame.height)[::2, ::2, 1])) <= 3:
+            if not aerial.is_photograph:
                 raise CrossviewError(
                     "the map has at most three grey levels, so it is an occupancy grid or a mask and not an aerial "
                     "photograph; if it shows rocks in white on black, also pass it as --map-rocks (map_rocks:=)"
@@ -103,21 +116,32 @@ class Parts:
         return SiteMap(aerial.frame, self.rock_map(aerial, rocks) if self.needs_rocks else None, aerial, elevation)
 
     def measurements(self, site: SiteMap, camera_height: float) -> list[Measurement]:
-        """The sharpest first, as each later one weighs only the particles that are left."""
-        names, found = self.settings.measurements, list[Measurement]()
-        if site.rocks and site.frame.resolution > 0.25 * camera_height:
+        """Those that were asked for, or with `auto` those that this map supports. The sharpest come first."""
+        settings, found = self.settings, list[Measurement]()
+        names = self._supported(site, camera_height) if settings.measurement == "auto" else settings.measurements
+        if site.rocks and names != ["birdseye"] and site.frame.resolution > _COARSEST * camera_height:
             raise CrossviewError(
                 f"the map's resolution of {site.frame.resolution:.3g} m is too coarse to show the rocks that a camera "
-                f"{camera_height:.2f} m high sees: use a finer map, or measurement=birdseye"
+                f"{camera_height:.2f} m high sees: use a finer map, or measurement=auto"
             )
         if "landmarks" in names and site.rocks:
             found.append(Landmarks(site.rocks, camera_height, site.elevation))
-        if "birdseye" in names and site.aerial:
-            found.append(Birdseye(site.aerial, camera_height, self.settings.birdseye.descriptor, site.elevation))
+        if "birdseye" in names and site.aerial and self.embedder:
+            found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation))
+        elif "birdseye" in names and site.aerial:
+            found.append(WholeView(site.aerial, camera_height, settings.birdseye.descriptor, site.elevation))
         if self.encoder:
-            base = self.settings.embedding.log10_base
+            base = settings.embedding.log10_base
             found.append(Embedding(self.encoder, site, camera_height, "landmarks" in names, base and base * np.log(10)))
         return found
+
+    @staticmethod
+    def _supported(site: SiteMap, camera_height: float) -> list[str]:
+        names = ["birdseye"] if site.aerial and site.aerial.is_photograph else []
+        if site.rocks and (site.frame.resolution <= _FINE_ENOUGH * camera_height or not names):
+            names.insert(0, "landmarks")
+        _log.info("measurement auto: %s, for a camera %.3g map pixels high", " and ".join(names), camera_height / site.frame.resolution)
+        return names
 
     def warm_up(self) -> None:
         """Load the models and compile the kernels on a toy site, so that the first real frame is not late."""

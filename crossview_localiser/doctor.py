@@ -13,13 +13,13 @@ import numpy as np
 
 from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.inference.onnx_runtime import available_providers
 from crossview_localiser.inference.runtime import has_nvidia_device
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.replay import views
 from crossview_localiser.sensors.recording import Recording
 from crossview_localiser.sensors.topics import Topics

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.filtering.gate import Estimate
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import list_images, read_mask
-from crossview_localiser.localiser import Estimate
 from crossview_localiser.sensors.odometry import SlamOdometry
 from crossview_localiser.sensors.recording import Frame, Recording
 from crossview_localiser.session import LATE, Session
@@ -45,7 +45,7 @@ def replay(
         # No pose is published for this image, so its row must not say `tracking`.
         state = "waiting" if session.state == "tracking" else session.state
         reason = view if isinstance(view, str) else LATE
-        yield Result(Estimate(stamp, state), skipped=reason), None
+        yield Result(Estimate(stamp, state, reason), skipped=reason), None
 
 
 def views(recording: Recording, parts: Parts, masks: Path | None = None) -> Iterator[tuple[float, View | str, float]]:

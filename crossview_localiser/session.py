@@ -4,10 +4,11 @@ import logging
 from collections.abc import Sequence
 
 from crossview_localiser.assembly import Parts
-from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.filtering.gate import Estimate, State
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.maps import SiteMap
-from crossview_localiser.localiser import Estimate, Localiser, State
+from crossview_localiser.localiser import Localiser
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.sensors.timeline import Chronology
 from crossview_localiser.view import View
 
@@ -31,7 +32,7 @@ class Session:
     def state(self) -> State:
         if self.localiser is None:
             return "waiting"
-        return "searching" if self._pending else self.localiser.state
+        return "searching" if self._pending else self.localiser.gate.state
 
     @property
     def has_hint(self) -> bool:
@@ -52,7 +53,7 @@ class Session:
         if verdict == "late":
             return None
         if self.site is None:
-            return Estimate(view.stamp, "waiting")
+            return Estimate(view.stamp, "waiting", "no map yet")
         if verdict == "rewound":
             _log.warning("time went back to %.3f: starting again", view.stamp)
             self._pending = self._initial

@@ -14,7 +14,7 @@ from crossview_localiser.io.files import read_yaml
 RuntimeName = Literal["auto", "tensorrt", "cuda", "torch", "cpu"]
 SegmenterName = Literal["compact", "llmdet_sam2", "sam2_grid", "dinov2"]
 MeasurementName = Literal["embedding", "landmarks", "birdseye"]
-Descriptor = Literal["correlation", "sift", "surf", "freak", "phow"]
+Descriptor = Literal["learnt", "correlation", "sift", "surf", "freak", "phow"]
 Channel = Literal["none", "intensity", "0", "45", "90", "135", "unpolarised"]
 MAX_PARTICLES = 100_000
 NODE_PARAMETERS = ("use_sim_time", "map", "map_rocks", "dem", "initial_pose", "launch_id")
@@ -69,7 +69,8 @@ class LlmdetSettings(_Group):
 
 
 class BirdseyeSettings(_Group):
-    descriptor: Descriptor = "correlation"
+    descriptor: Descriptor = "learnt"
+    model: str = ""
 
 
 class ConstantVelocitySettings(_Group):
@@ -80,10 +81,41 @@ class ConstantVelocitySettings(_Group):
     turn_sigma_deg: float = Field(default=15, gt=0)
 
 
+class BeliefSettings(_Group):
+    max_risk: float = Field(default=0.0025, gt=0, lt=0.5)
+    map_probability: float = Field(default=0.007, gt=0, le=1)
+    kidnap_probability: float = Field(default=0.0001, gt=0, lt=0.5)
+    bad_view_probability: float = Field(default=0.0005, gt=0, lt=0.5)
+    slip_probability: float = Field(default=0.005, gt=0, lt=0.3)
+    hint_odds: float = Field(default=1000, ge=1)
+    hint_lifetime: float = Field(default=60, gt=0)
+    look_alike_tolerance: float = Field(default=0.25, ge=0, lt=1)
+    correlation_length: float = Field(default=2, gt=0)
+    max_hypotheses: int = Field(default=8, ge=2, le=100)
+
+
+class GateSettings(_Group):
+    max_yaw_sigma_deg: float = Field(default=8.5, gt=0)
+    coasting_factor: float = Field(default=3, ge=1)
+    variance_factor: float = Field(default=1.8, ge=1)
+
+
+class HealthSettings(_Group):
+    frozen_after: float = Field(default=1, gt=0)
+    silent_after: float = Field(default=5, gt=0)
+
+
+class CalibrationSettings(_Group):
+    error_probability: float = Field(default=0.1, ge=0, lt=1)
+    tilt_sigma_deg: float = Field(default=4, gt=0, le=30)
+    height_sigma: float = Field(default=0.12, gt=0, le=1)
+    focal_sigma: float = Field(default=0.07, gt=0, le=1)
+
+
 class Settings(_Group):
     format_version: Literal[1] = 1
     segmenter: SegmenterName = "compact"
-    measurement: str = "embedding,landmarks"
+    measurement: str = "auto"
     motion: Literal["auto", "odometry", "visual", "constant_velocity"] = "auto"
     filter: Literal["guided", "bootstrap"] = "guided"
     runtime: RuntimeName = "auto"
@@ -103,6 +135,10 @@ class Settings(_Group):
     transform_tolerance: float = Field(default=1.0, ge=0)
     min_obstacle_size: float = Field(default=0.1, ge=0, le=100)
     camera: CameraSettings = CameraSettings()
+    belief: BeliefSettings = BeliefSettings()
+    gate: GateSettings = GateSettings()
+    health: HealthSettings = HealthSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()
     birdseye: BirdseyeSettings = BirdseyeSettings()
     constant_velocity: ConstantVelocitySettings = ConstantVelocitySettings()
@@ -115,13 +151,14 @@ class Settings(_Group):
     @classmethod
     def _known_measurements(cls, value: object) -> str:
         names = [str(name).strip() for name in (value if isinstance(value, list) else str(value).split(","))]
-        if not names or not set(names) <= set(get_args(MeasurementName)):
-            raise ValueError(f"choose from {', '.join(get_args(MeasurementName))}, separated by commas")
+        if names != ["auto"] and not (names and set(names) <= set(get_args(MeasurementName))):
+            raise ValueError(f"choose auto, or from {', '.join(get_args(MeasurementName))}, separated by commas")
         return ",".join(dict.fromkeys(names))
 
     @property
     def measurements(self) -> list[str]:
-        return self.measurement.split(",")
+        """Those that may be used. Of `auto`'s, a map may support only one."""
+        return ["landmarks", "birdseye"] if self.measurement == "auto" else self.measurement.split(",")
 
     def flat(self) -> dict[str, Any]:
         """Every setting by its dotted name; `None` where it is derived."""

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.geometry.resizing import shrink
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,21 @@ class View:
         lean = np.eye(3) if self.attitude is None else se3.rotation(*self.attitude, 0.0)
         x, y, _ = lean @ np.array([self.mount.x, self.mount.y, self.mount.height])
         return np.array([x, y, self.mount.yaw])
+
+    def likeness(self, other: "View") -> float:
+        """How alike two views are, up to 1: the correlation of their detail, blurred enough to forgive noise."""
+        a, b = self._thumbnail, other._thumbnail
+        norms = float(np.linalg.norm(a) * np.linalg.norm(b))
+        if a.shape != b.shape or not norms:
+            return 0.0 if a.any() or b.any() else 0.5
+        return float(np.vdot(a, b)) / norms
+
+    @cached_property
+    def _thumbnail(self) -> Array:
+        """Of the lower two thirds, which are ground: the sky and the horizon stay the same as a rover drives."""
+        picture = self.mask.view(np.uint8) * 255 if self.image is None else np.ascontiguousarray(self.image[..., 1])
+        small = shrink(picture, 160).astype(np.float32)
+        return np.asarray(cv2.blur(small, (3, 3)) - cv2.blur(small, (15, 15)))[len(small) // 3 :]
 
     def pixels(self, directions: Array) -> Array:
         """Where directions (..., 3) of the heading frame fall in the image."""

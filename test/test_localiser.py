@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import RockMap, SiteMap
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.session import Session
 from crossview_localiser.settings import read_parameters
 from crossview_localiser.simulation.damaged import DamagedMasks
@@ -220,7 +220,7 @@ def test_the_papers_filter_follows_a_rover_like_the_papers(rng):
     session = session_on(masks.site, route[0], **read_parameters(ROOT / "config" / "paper.yaml"))
     estimates, errors = drive(masks, session, range(0, 200, 5), odometry=False)
     assert len(session.localiser.hypotheses.all[0].particles.poses) == 500
-    assert sum(np.isfinite(estimate.fit) for estimate in estimates) == 20
+    assert sum(np.isfinite(estimate.ratio) for estimate in estimates) == 20
     assert np.nanmedian(errors[::2]) < 0.25
 
 

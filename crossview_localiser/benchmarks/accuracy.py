@@ -9,10 +9,10 @@ from tqdm import tqdm
 
 from crossview_localiser.assembly import Parts
 from crossview_localiser.benchmarks.rendered import rendered_site, rendered_view
-from crossview_localiser.filtering.odometry import Odometry
+from crossview_localiser.filtering.gate import Estimate
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.maps import SiteMap
-from crossview_localiser.localiser import Estimate
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.simulation.damaged import DamagedMasks
 from crossview_localiser.simulation.drive import TICKS
 from crossview_localiser.simulation.plan import KINDS

@@ -13,9 +13,9 @@ from crossview_localiser.benchmarks.accuracy import outcome, summary
 from crossview_localiser.benchmarks.rendered import rendered_site, rendered_view
 from crossview_localiser.benchmarks.timing import Stopwatch
 from crossview_localiser.evaluation.comparison import save_figure
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.measurement import distinct
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.settings import Descriptor, Settings
 from crossview_localiser.simulation.drive import TICKS
 from crossview_localiser.simulation.scenario import Scenario

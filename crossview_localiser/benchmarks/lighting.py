@@ -9,8 +9,8 @@ from tqdm import tqdm
 from crossview_localiser.assembly import Parts
 from crossview_localiser.benchmarks.rendered import rendered_site, rendered_view
 from crossview_localiser.evaluation.trajectory_errors import compare
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry.trajectory import Trajectory
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.settings import Settings
 from crossview_localiser.simulation.scenario import Scenario
 

@@ -27,6 +27,11 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--loss", choices=("triplet", "contrastive"), help="default: contrastive for small")
     parser.add_argument("--rho", type=options.finite, help="ASAM's radius; default: 2.5 for transgeo, 0 for small")
 
+    parser = _training_command(networks, "birdseye", train_birdseye)
+    parser.add_argument("--textures", type=Path, metavar="DIR", help="photographs of ground, to lay on the terrain")
+    parser.add_argument("--pairs", type=options.count, default=12_000, help="to render")
+    parser.add_argument("--init", type=Path, metavar="MODEL", help="a model folder to fine-tune")
+
     parser = _training_command(networks, "head", train_head)
     parser.add_argument("--renders", type=options.count, default=420)
 
@@ -122,6 +127,22 @@ def train_encoder(args: argparse.Namespace) -> None:
     )
     loss = args.loss or ("contrastive" if small else "triplet")
     _finish(encoder.train_encoder(networks, card, batches, loss, schedule, args.out), args.out)
+
+
+def train_birdseye(args: argparse.Namespace) -> None:
+    """Train the embedding per pixel, on rendered views and maps under different suns."""
+    schedule = _schedule(args, 12_000, 5e-3)
+
+    from crossview_localiser.inference.model_folder import ModelCard, ModelFolder
+    from crossview_localiser.networks.store import build, load_networks
+    from crossview_localiser.simulation.textures import read_textures
+    from crossview_localiser.training.dense import train_dense
+    from crossview_localiser.training.overhead_pairs import overhead_pairs
+
+    card = ModelCard(architecture="dense", command=_command(args))
+    networks = load_networks(ModelFolder.open(args.init, "dense")) if args.init else build(card)
+    pairs = overhead_pairs(args.pairs, args.seed, read_textures(args.textures) if args.textures else [])
+    _finish(train_dense(networks, card, pairs, args.batch or 12, schedule, args.out), args.out)
 
 
 def train_head(args: argparse.Namespace) -> None:

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.filtering.gate import Estimate
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.maps import RockMap
-from crossview_localiser.localiser import Estimate
 from crossview_localiser.view import View
 
 _TINT, _OUTLINE = np.array([255, 150, 0]), (0, 255, 255)

@@ -21,7 +21,7 @@ from crossview_localiser.view import View
 
 COLUMNS = (
     "stamp", "state", "x", "y", "yaw", "var_x", "cov_xy", "var_y", "var_yaw", "segment_ms", "localise_ms",
-    "fit", "motion", "tilt_roll", "tilt_pitch", "guess_x", "guess_y", "guess_yaw", "skipped",
+    "fit", "motion", "tilt_roll", "tilt_pitch", "guess_x", "guess_y", "guess_yaw", "skipped", "reason",
 )  # fmt: skip
 _SNAPSHOTS = 6
 
@@ -43,7 +43,7 @@ class Record:
         due = len(self.snapshots) * (self.expected - 1) / (_SNAPSHOTS - 1)
         if view and session.localiser and session.site and len(self.results) >= due:
             picture = overlay(view, result.estimate, session.site.rocks)
-            self.snapshots.append(Snapshot(len(self.results), picture, session.localiser.hypotheses.poses()))
+            self.snapshots.append(Snapshot(len(self.results), picture, session.localiser.belief.poses()))
         self.results.append(result)
 
     @property
@@ -75,9 +75,10 @@ def _row(result: Result) -> list[str]:
         estimate.state,
         *(f"{value:.6f}" for value in (pose.mean if pose else unknown[:3])),
         *(f"{value:.6g}" for value in (pose.covariance[[0, 0, 1, 2], [0, 1, 1, 2]] if pose else unknown[:4])),
-        *(f"{value:.2f}" for value in (result.segment_ms, result.localise_ms, estimate.fit)),
+        *(f"{value:.2f}" for value in (result.segment_ms, result.localise_ms, estimate.ratio)),
         estimate.motion,
         *(f"{value:.4f}" for value in estimate.tilt or unknown[:2]),
         *(f"{value:.6f}" for value in (guess.mean if guess else unknown[:3])),
         result.skipped,
+        estimate.reason,
     ]

@@ -92,7 +92,7 @@ def _chart(record: Record, errors: Errors | None) -> str:
     estimates = [result.estimate for result in record.results]
     start = estimates[0].stamp
     seconds = np.array([estimate.stamp for estimate in estimates]) - start
-    spreads = np.array([(e.pose.spread, e.pose.yaw_spread) if e.pose else (np.nan, np.nan) for e in estimates])
+    spreads = np.array([(e.pose.sigma, e.pose.yaw_sigma) if e.pose else (np.nan, np.nan) for e in estimates])
     figure = Figure(figsize=(6.4, 5.2))
     figure.subplots_adjust(0.11, 0.09, 0.99, 0.93, hspace=0.14)
     position, heading, fit = figure.subplots(3, 1, sharex=True)
@@ -101,7 +101,7 @@ def _chart(record: Record, errors: Errors | None) -> str:
     if errors:
         position.plot(errors.stamps - start, 100 * errors.metres, ".", color=_ESTIMATE, label="error")
         heading.plot(errors.stamps - start, np.degrees(errors.radians), ".", color=_ESTIMATE)
-    fit.plot(seconds, [estimate.fit for estimate in estimates], ".", color="#15803d")
+    fit.plot(seconds, [estimate.ratio for estimate in estimates], ".", color="#15803d")
     fit.axhline(0, color="grey", linewidth=0.8)
     untracked = [estimate.state != "tracking" for estimate in estimates]
     for axes, label in ((position, "position (cm)"), (heading, "heading (°)"), (fit, "fit (log odds)")):

@@ -1,45 +1,67 @@
-"""Where on the map to look for a lost rover, one bounded region a frame."""
+"""The search of the whole map, one bounded region a frame."""
 
 import math
 
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.filtering.fusion import Observations, Update
+from crossview_localiser.filtering.update import birth
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
 
 
-class Sweep:
-    """Covers the map in regions of at most `side` metres, nearest to the last known place first."""
+class Search:
+    """Goes round the map in regions of at most `side` metres. `margin` is how far outside a camera still sees in."""
 
-    def __init__(self, frame: MapFrame, side: float, margin: float) -> None:
-        self._frame, self._margin = frame, margin
-        self._counts = np.array([math.ceil(extent / side) for extent in frame.size])
-        self._size = frame.size / self._counts
-        self._corners = np.indices(tuple(self._counts)).reshape(2, -1).T * self._size
+    def __init__(self, frame: MapFrame, side: float, margin: float, particles: int, rng: np.random.Generator) -> None:
+        self._frame, self._margin, self._particles, self._rng = frame, margin, particles, rng
+        counts = np.array([math.ceil(extent / side) for extent in frame.size])
+        self._size = frame.size / counts
+        self._corners = np.indices(tuple(counts)).reshape(2, -1).T * self._size
         self._turn = 0
+        self.restart(None)
 
     def __len__(self) -> int:
         return len(self._corners)
 
-    def log_volume(self, yaw: tuple[float, float] | None) -> float:
-        """Of all the poses that the rover could have."""
-        return math.log(self._frame.size.prod() * (2 * math.pi if yaw is None else min(2 * math.pi, 4 * yaw[1])))
+    @property
+    def has_view(self) -> bool:
+        return self._observations is not None
 
-    def covers(self, place: Gaussian) -> bool:
-        """Whether a place is on the map, or near enough to its edge to see into it."""
-        local = se2.between(self._frame.pose, place.mean)[:2]
-        return bool(((local > -self._margin) & (local < self._frame.size + self._margin)).all())
+    @property
+    def covered(self) -> float:
+        """The share of the map that has been searched since the start."""
+        return min(1.0, self._searched / len(self))
 
-    def restart_near(self, pose: Array) -> None:
+    def restart(self, heading: tuple[float, float] | None) -> None:
+        """`heading` is the base's yaw and its sigma, if a user gave one."""
+        self.heading, self.remaining, self._searched = heading, 0, 0
+        self._observations: Observations | None = None
+
+    def start_near(self, pose: Array) -> None:
         local = se2.between(self._frame.pose, pose)[:2]
         self._corners = self._corners[np.argsort(np.hypot(*(self._corners + self._size / 2 - local).T))]
         self._turn = 0
 
-    def next(self, yaw: tuple[float, float] | None = None) -> Region:
-        left, bottom = corner = self._corners[self._turn % len(self)]
-        right, top = corner + self._size
-        self._turn += 1
-        return Region(left, bottom, right, top, yaw)
+    def use(self, observations: Observations | None, motion: Gaussian) -> None:
+        """Go on with a newer view, which is tried in each region at most once."""
+        self._observations, self.remaining = observations, len(self) if observations else 0
+        if self.heading:
+            self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
+
+    def next(self) -> list[Update]:
+        """The places in the next region that the view suggests, under an even prior over the whole map."""
+        assert self._observations
+        observations, heading, corner = self._observations, self.heading, self._corners[self._turn % len(self)]
+        self._turn, self._searched, self.remaining = self._turn + 1, self._searched + 1, self.remaining - 1
+        region = Region(*corner, *(corner + self._size), heading and (heading[0] + observations.viewpoint[2], heading[1]))
+        log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * heading[1] if heading else np.inf))
+        peaks = [peak for peak in observations.search(region) if self.covers(peak.mean, self._margin)]
+        return [birth(peak, log_volume, observations, self._particles, self._rng) for peak in peaks]
+
+    def covers(self, pose: Array, margin: float) -> bool:
+        local = se2.between(self._frame.pose, pose)[:2]
+        return bool(((local > -margin) & (local < self._frame.size + margin)).all())

@@ -18,17 +18,21 @@ class Gaussian:
         return cls(np.asarray(pose, dtype=float), np.diag([metres**2, metres**2, radians**2]))
 
     @property
-    def spread(self) -> float:
+    def sigma(self) -> float:
         """The standard deviation of position, in its worst direction."""
         (xx, xy), (_, yy) = self.covariance[:2, :2]
         return float(np.sqrt((xx + yy) / 2 + np.hypot((xx - yy) / 2, xy)))
 
     @property
-    def yaw_spread(self) -> float:
+    def yaw_sigma(self) -> float:
         return float(np.sqrt(self.covariance[2, 2]))
 
     def widened(self, factor: float) -> "Gaussian":
         return Gaussian(self.mean, self.covariance * factor**2)
+
+    def scaled(self, factors: Array) -> "Gaussian":
+        """In other units for x, y and yaw."""
+        return Gaussian(self.mean * factors, self.covariance * np.outer(factors, factors))
 
     def moved(self, step: Array, step_covariance: Array | None = None) -> "Gaussian":
         """This pose composed with `step`, to first order."""

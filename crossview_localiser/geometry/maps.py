@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -37,6 +38,16 @@ class AerialMap:
 
     def rows(self, top: int, bottom: int) -> Array:
         return self.window(top, bottom, 0, self.frame.width)
+
+    @cached_property
+    def is_photograph(self) -> bool:
+        """False for an occupancy grid or a mask, which has at most three grey levels."""
+        levels = np.zeros(256, bool)
+        for top, bottom in self.frame.bands():
+            levels[self.rows(top, bottom)[::2, ::2, 1]] = True
+            if levels.sum() > 3:
+                return True
+        return False
 
     def coarsened(self, resolution: float) -> tuple[Array, MapFrame]:
         return self.frame.average(self.rows, resolution), self.frame.coarsened(resolution)

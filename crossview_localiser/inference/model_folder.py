@@ -12,7 +12,7 @@ from crossview_localiser.io.files import read_bytes, write_atomically
 
 SHIPPED = Path(__file__).parent.parent / "models"
 WEIGHTS = "weights.safetensors"
-Architecture = Literal["compact", "dinov2_head", "small", "transgeo"]
+Architecture = Literal["compact", "dinov2_head", "dense", "small", "transgeo"]
 
 
 class ModelCard(BaseModel, frozen=True):

@@ -16,7 +16,7 @@ from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
 from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
-from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct, ground_support
+from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct
 from crossview_localiser.measurement.patches import LEVEL, PatchSampler, ground_patch
 from crossview_localiser.view import View
 
@@ -51,7 +51,7 @@ class Embedding:
         self.sharpness, self.is_quick = sharpness or SHARPNESS, encoder.is_small
         self.sampler = PatchSampler.of(layer, encoder.geometry, camera_height)
         self.side = encoder.geometry.side * camera_height
-        self.precision, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)
+        self.convergence_radius, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)
         self.search_side = self.side * (6.4 if encoder.is_small or supporting else _BLOCK * _INDEX_STEP)
         self._blocks: dict[tuple[int, int], tuple[Array, Array]] = {}
         self._on_device: Callable[[Array, Array], Array] | None = None
@@ -137,4 +137,7 @@ class EmbeddingObservation:
         return [Gaussian.around(poses[i], step / 2, np.pi / _INDEX_HEADINGS) for i in best]
 
     def review(self, pose: Array) -> Review:
-        return Review() if self.source.supporting else Review(support=ground_support(pose, self.source.side / 4))
+        return Review(self.source.floor)
+
+    def distortion(self, pose: Array) -> None:
+        return None

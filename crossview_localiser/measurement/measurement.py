@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import logsumexp
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.view import View
 
@@ -30,13 +29,24 @@ class Region:
 
 @dataclass(frozen=True)
 class Review:
-    """A closer look at one pose than every particle can be given."""
+    """A closer look at one pose than every particle can be given. Penalties are log-likelihoods, never positive."""
 
-    penalty: float = 0.0  # log-likelihood, never positive, for what should be in view and is not
-    support: frozenset[int] = frozenset()  # the map's features that explain the view
-    unexplained: int = 0  # what is in view without being one of those, for whatever reason
-    scatter: float = 0.0  # metres by which those features typically miss their place in the view
-    tilt: tuple[float, float] | None = None  # the camera's roll and pitch against the ground, beyond the mount's
+    floor: tuple[float, float]  # the error in metres and radians that no number of such views removes
+    penalty: float = 0.0  # for what should be in view and is not
+    newcomer_penalty: float = 0.0  # what counts only against a place that has yet to be believed
+
+
+@dataclass(frozen=True, eq=False)
+class Distortion:
+    """How the view must be warped to lie on the map, when nothing is assumed of the mount or the lens.
+
+    The four numbers are `c`, `a`, `b` and `s`: ground that the calibration puts at (x, y) camera heights
+    lies at ((1 + s) x, (1 - s) y) / (1 + c + a x + b y).
+    """
+
+    mean: Array  # (4,)
+    covariance: Array  # (4, 4) of the fit alone
+    pull: Array  # (3,) how far a unit of `s` moves the pose of a fit that takes it for zero: ahead, left and yaw
 
 
 class Observation(Protocol):
@@ -53,15 +63,14 @@ class Observation(Protocol):
 
     def review(self, pose: Array) -> Review: ...
 
+    def distortion(self, pose: Array) -> Distortion | None:
+        """`None` where this measurement, or this view, cannot tell."""
+
 
 class Measurement(Protocol):
     @property
-    def precision(self) -> float:
-        """The spread in metres within which a pose counts as found."""
-
-    @property
-    def floor(self) -> tuple[float, float]:
-        """The error in metres and radians that no number of views removes."""
+    def convergence_radius(self) -> float:
+        """The sigma in metres within which a pose counts as found."""
 
     @property
     def search_side(self) -> float:
@@ -78,12 +87,6 @@ class Measurement(Protocol):
 def against_chance(scores: Array, chance: Array) -> Array:
     """Make scores into log-likelihood ratios, given the scores of random poses."""
     return np.asarray(scores - (logsumexp(chance) - np.log(len(chance))))
-
-
-def ground_support(pose: Array, cell: float) -> frozenset[int]:
-    """Squares of the ground ahead, to stand in for features. They are negative, as no rock's number is."""
-    ahead = se2.apply(pose, cell * np.array([[0.5, 0], [1.5, 1], [1.5, -1]]))
-    return frozenset(-1 - abs(hash((x, y))) for x, y in np.floor(ahead / cell).tolist())
 
 
 def distinct(poses: Array, scores: Array, metres: float, radians: float, most: int) -> list[int]:

@@ -10,6 +10,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.inference.model_folder import WEIGHTS, ModelCard, ModelFolder
 from crossview_localiser.io.files import read_bytes, write_atomically
 from crossview_localiser.networks.compact import CompactNetwork
+from crossview_localiser.networks.dense import DenseBranch
 from crossview_localiser.networks.dinov2_head import Dinov2Head
 from crossview_localiser.networks.small_encoder import SmallBranch
 from crossview_localiser.networks.transgeo import TransGeoBranch
@@ -21,6 +22,8 @@ def build(card: ModelCard, pretrained: str | None = None) -> nn.ModuleDict:
         return nn.ModuleDict({"head": Dinov2Head()})
     if card.architecture == "compact":
         return nn.ModuleDict({"segmenter": CompactNetwork(pretrained is not None)})
+    if card.architecture == "dense":
+        return nn.ModuleDict({"ground": DenseBranch(ground=True), "aerial": DenseBranch(ground=False)})
     pixels = int(card.patch["pixels"])
     if card.architecture == "small":
         channels = 3 if card.input == "rgb" else 1

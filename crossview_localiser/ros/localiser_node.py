@@ -17,11 +17,11 @@ from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.filtering.gate import Estimate
 from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
-from crossview_localiser.localiser import Estimate
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import ImageInput, Input
 from crossview_localiser.ros.node import CrossviewNode
@@ -71,7 +71,7 @@ class LocaliserNode(CrossviewNode):
             figures |= {
                 "localise ms": f"{self._milliseconds:.1f}",
                 "motion": estimate.motion,
-                "fit": f"{estimate.fit:.1f}",
+                "fit": f"{estimate.ratio:.1f}",
             }
         if self._session.site is None:
             return f"waiting for a map on {self._site}", figures

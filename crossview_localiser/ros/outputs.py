@@ -11,8 +11,8 @@ from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.evaluation.overlay import overlay
+from crossview_localiser.filtering.gate import Estimate, State
 from crossview_localiser.geometry import se2
-from crossview_localiser.localiser import Estimate, State
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.node import LATCHED, CrossviewNode
 from crossview_localiser.session import Session
@@ -67,7 +67,7 @@ class Outputs:
                 )
                 self._send_correction()
         if session.localiser and self._particles.get_subscription_count():
-            self._particles.publish(messages.from_poses(header, session.localiser.hypotheses.poses()))
+            self._particles.publish(messages.from_poses(header, session.localiser.belief.poses()))
         if session.site and self.wants_image:
             self._overlay.publish(messages.from_image(source, overlay(view, estimate, session.site.rocks)))
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.trajectory import Trajectory
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.sensors.timeline import Timeline
 
 _log = logging.getLogger(__name__)

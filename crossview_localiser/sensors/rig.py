@@ -8,13 +8,13 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.camera import Camera, pixel_rays
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import require_same_shape, resize
 from crossview_localiser.io.calibration import camera_from_info, read_calibration
 from crossview_localiser.io.images import read_mask
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.sensors.mounting import find_mount
 from crossview_localiser.sensors.odometry import OdometryStream
 from crossview_localiser.sensors.timeline import Timeline, seconds

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry.maps import RockMap, SiteMap
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.simulation.scenario import Scenario
 from crossview_localiser.simulation.sketch import shapes, sketch_map, sketch_view
 from crossview_localiser.view import View

@@ -78,10 +78,25 @@ def craters(ground: Canvas) -> None:
         ground.tint[cells] += (rim * rng.normal(0.1, 0.3))[..., None]
 
 
+def diggings(ground: Canvas) -> None:
+    """Craters and heaps made with a spade: steep, uneven, and as large as a boulder."""
+    rng = ground.rng
+    uneven = ground.noise(0.6, 0.08, 2.2)
+    for _ in range(1 + int(min(ground.span**2 / 6, 12) * rng.random())):
+        radius = log_uniform(rng, 0.2, 0.9)
+        cells, x, y = ground.spot(2 * radius)
+        reach = np.hypot(x, y) / radius + uneven[cells] * rng.uniform(0.005, 0.04)
+        outside = ((1.8 - reach) / 0.8).clip(0, 1) ** 2
+        bowl = outside * rng.uniform(0.08, 0.25) + np.minimum(reach**2 - 1, 0) * rng.uniform(0.2, 0.5)
+        heap = (1 - reach / 1.8).clip(0) ** 2 * rng.uniform(0.15, 0.5)
+        ground.heights[cells] += radius * (bowl if rng.random() < 0.75 else heap)
+        ground.tint[cells] += (outside * rng.normal(0.05, 0.12))[..., None]
+
+
 def plates(ground: Canvas) -> None:
     """Bedrock broken into polygons, with sand in the joints and over the low parts."""
     rng, size = ground.rng, len(ground.heights)
-    width, stretch = log_uniform(rng, 0.22, 1.3), log_uniform(rng, 1, 2.2)
+    width, stretch = log_uniform(rng, 0.25, 1.8), log_uniform(rng, 1, 2.2)
     seeds = rng.random((int(size * stretch), size), np.float32) > (ground.cell / width) ** 2
     labels = cv2.distanceTransformWithLabels(seeds.view(np.uint8), cv2.DIST_L2, 5)[1].astype(np.float32)
     v, u = np.mgrid[:size, :size].astype(np.float32)
@@ -115,7 +130,7 @@ def ripples(ground: Canvas) -> None:
 def trampled(ground: Canvas) -> None:
     """Footprints, rake marks and the ridges between them."""
     rng = ground.rng
-    length, depth = max(log_uniform(rng, 0.04, 0.16), 2.5 * ground.cell), log_uniform(rng, 0.03, 0.14)
+    length, depth = max(log_uniform(rng, 0.04, 0.16), 2.5 * ground.cell), log_uniform(rng, 0.015, 0.12)
     lumps = ground.noise(2 * length, length / 3, 2.0)
     lumps = np.abs(lumps) * rng.choice([-1, 1]) if rng.random() < 0.6 else 0.6 * lumps
     ground.heights += lumps * length * depth * (0.35 + 0.65 * ground.patches(12 * length, 0.55, 1.5))
@@ -201,5 +216,5 @@ def tracks(ground: Canvas) -> None:
 
 LANDFORMS: dict[str, Callable[[Canvas], None]] = {
     form.__name__: form
-    for form in (craters, plates, ripples, trampled, clods, bumps, stains, roads, photographed, tracks)
+    for form in (craters, diggings, plates, ripples, trampled, clods, bumps, stains, roads, photographed, tracks)
 }

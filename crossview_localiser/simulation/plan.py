@@ -68,7 +68,7 @@ def _field_plan(rng: np.random.Generator, kind: str) -> SitePlan:
     if kind == "slabs":
         return replace(plan, density=span(0.01, 0.4), landforms=("plates", *some(ripples=0.6, stains=0.8, bumps=0.4)))
     if kind == "yard":
-        forms = ("stains", "tracks", *some(trampled=0.3, clods=0.3))
+        forms = ("stains", "tracks", *some(trampled=0.3, clods=0.3, diggings=0.2))
         props = ("weeds", *some(posts=0.8, crates=0.7, people=0.5, walls=0.6, trees=0.3))
         yard = replace(plan, kind="earth", scale=span(0.3, 0.7), slope=span(0.008, 0.03))
         return replace(yard, density=span(0.02, 0.4), landforms=forms, props=props)
@@ -82,7 +82,7 @@ def _field_plan(rng: np.random.Generator, kind: str) -> SitePlan:
         forms = ("craters", "bumps", "stains")
         return replace(plan, kind="moon", scale=1.0, density=span(0.03, 0.5), landforms=forms, sun=(5, 12))
     if kind == "trampled":
-        forms = ("trampled", *some(clods=0.6, craters=0.4, bumps=0.5, tracks=0.3))
+        forms = ("trampled", *some(clods=0.6, diggings=0.65, craters=0.2, bumps=0.5, tracks=0.3))
         bed = replace(plan, kind="moon", scale=span(0.5, 1.5), size=(span(12, 18), span(10, 14)), walled=True, margin=1)
         stones = replace(bed, density=span(0.5, 2), radii=(span(0.025, 0.05), 0.2), slope=span(0.005, 0.02))
         return replace(stones, landforms=forms, props=("walls",), sun=(6, 30))

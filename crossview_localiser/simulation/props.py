@@ -87,11 +87,21 @@ def person(rng: np.random.Generator) -> Props:
     return Props.joined([legs, coat, head]).placed(np.eye(4), log_uniform(rng, 0.9, 3))
 
 
+def drape(rng: np.random.Generator) -> Props:
+    """A curtain, or a sheet thrown over some equipment: folds of one cloth."""
+    count, wide, tall = int(rng.integers(6, 25)), log_uniform(rng, 0.15, 1.5), log_uniform(rng, 0.15, 1.2)
+    centres = rng.uniform((-wide, -0.08, 0), (wide, 0.08, tall), (count, 3))
+    halves = (wide / 5, 0.06, tall) * np.exp(rng.normal(0, 0.4, (count, 3)))
+    cloth = _paint(rng) * (1, 1, 1, 0, 1, 0, 0, 0) + (0, 0, 0, 0, 0, log_uniform(rng, 0.1, 0.9), 0, 0)
+    return _shapes(centres, halves, cloth, bool(rng.random() < 0.5), rng.normal(0, 0.5 * rng.random() ** 2, (count, 3)))
+
+
 def enclosure(size: Array, rng: np.random.Generator) -> Props:
     """Sagging panels around the rectangle from the origin to `size`, and a hall's clutter behind them."""
     tall, thick, sag, parts = log_uniform(rng, 0.05, 0.35), log_uniform(rng, 0.015, 0.1), rng.random() ** 2, []
     paint, panel = _paint(rng), log_uniform(rng, 0.4, 2)
     paint[:3] = paint[:3] * 0.3 + 0.7 if rng.random() < 0.6 else paint[:3]
+    paint[5] = log_uniform(rng, 0.02, 0.9)  # from boards to a wrinkled tarpaulin
     corners = size * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
     for start, end in zip(corners, np.roll(corners, -1, axis=0), strict=True):
         length, yaw = float(np.hypot(*(end - start))), float(np.arctan2(*(end - start)[::-1]))
@@ -103,9 +113,9 @@ def enclosure(size: Array, rng: np.random.Generator) -> Props:
         for _ in range(rng.integers(3)):  # signs and targets
             where, half = (rng.uniform(0, length), 1.3 * thick, 0.5 * tall), tall * rng.uniform(0.25, 0.5)
             side.append(_shapes(where, (half, thick, half), _paint(rng), True))
-        for _ in range(rng.integers(10)):
-            where = (rng.uniform(0, length), -rng.uniform(1.2, 3), 0)
-            thing = (post, post, crate, person)[rng.integers(4)](rng)
+        for _ in range(rng.integers(14)):
+            where = (rng.uniform(0, length), -log_uniform(rng, 0.5, 3), 0)
+            thing = (post, post, crate, person, drape, drape)[rng.integers(6)](rng)
             side.append(thing.placed(se3.from_planar(np.array([*where[:2], rng.normal(0, 0.4)]))))
         parts.append(Props.joined(side).placed(se3.from_planar(np.append(start, yaw))))
     return Props.joined(parts)

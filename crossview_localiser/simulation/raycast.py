@@ -181,14 +181,14 @@ def hit_rocks(rocks: Array, grain: Array, origins: Array, rays: Array, depth: Ar
 
 
 @kernel
-def sunlit(rocks: Array, grain: Array, grid: Array, cell: float, sun: Vector, points: Array, hits: Array) -> Array:
+def sunlit(rocks: Array, casting: Array, grain: Array, grid: Array, cell: float, sun: Vector, points: Array, hits: Array) -> Array:
     """The share of direct sun at each point. Rocks are binned as the sun sees them."""
     across = _unit((-sun[1], sun[0], 0.0))
     up = (-sun[2] * across[1], sun[2] * across[0], sun[0] * across[1] - sun[1] * across[0])
     size = len(grid) * cell / _SHADOW_CELLS
     first = np.full((_SHADOW_CELLS, _SHADOW_CELLS), -1)
     links = [(0, 0)]  # (rock, next link) chains, one a cell; cells wrap around
-    for n in range(len(rocks)):
+    for n in np.flatnonzero(casting):
         a, b, r = _dot(_three(rocks, n, 0), across), _dot(_three(rocks, n, 0), up), rocks[n, RADIUS]
         for i in range(math.floor((a - r) / size), math.floor((a + r) / size) + 1):
             for j in range(math.floor((b - r) / size), math.floor((b + r) / size) + 1):

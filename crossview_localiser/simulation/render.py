@@ -120,8 +120,10 @@ class Renderer:
         self, solids: Array, points: Array, rays: Array, hits: Array, footprints: Array, lights: Sequence[Light]
     ) -> Array:
         look, terrain, grid = self.look, self.site.terrain, self.site.terrain.heights[..., None]
+        # A lamp stands at the bed's edge, and what is behind it casts no shadow.
+        inside = (np.abs(solids[:, :2] - self.site.size / 2) < self.site.size / 2 + 0.1 * self.site.plan.scale).all(1)
         reached = [
-            raycast.sunlit(solids, look.grain, grid, terrain.cell, tuple(light.direction), points, hits)
+            raycast.sunlit(solids, inside | (not light.pool), look.grain, grid, terrain.cell, tuple(light.direction), points, hits)
             for light in lights
         ]
         soil, rock, sky = (np.flatnonzero(kind) for kind in (hits == raycast.SOIL, hits >= 0, hits == raycast.SKY))

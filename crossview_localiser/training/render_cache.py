@@ -15,7 +15,9 @@ from crossview_localiser.io.files import cache_folder
 def cached_renders(render: Callable[[], Iterator[Array]], count: int, telling: int) -> Array:
     """The first `count` arrays of an endless stream, stacked. Its first `telling` stand for the simulator's version."""
     first = np.stack(list(islice(render(), min(count, telling))))
-    path = cache_folder("renders") / f"{count}-{hashlib.sha256(first.tobytes()).hexdigest()[:16]}.npy"
+    folder, version = cache_folder("renders"), hashlib.sha256(first.tobytes()).hexdigest()[:16]
+    longer = (path for path in folder.glob(f"*-{version}.npy") if int(path.name.partition("-")[0]) >= count)
+    path = next(longer, folder / f"{count}-{version}.npy")
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
@@ -24,4 +26,4 @@ def cached_renders(render: Callable[[], Iterator[Array]], count: int, telling: i
             store[index] = picture
         store.flush()
         partial.replace(path)
-    return np.asarray(np.load(path, mmap_mode="r"))
+    return np.asarray(np.load(path, mmap_mode="r"))[:count]

@@ -22,10 +22,10 @@ from crossview_localiser.simulation.site import Site, build_site
 from crossview_localiser.training.render_cache import cached_renders
 
 SIDE = 224
-_VIEWS = 12  # of each site
+_VIEWS, _TRIES = 12, 8  # of each site, and for a viewpoint
 # How often each kind of site is seen from the ground, and from above.
 _SHARES = {
-    "mars": (5, 6), "moon": (2, 4), "sandpit": (2, 3), "trampled": (10, 1), "yard": (3, 3), "gravel": (2, 3),
+    "mars": (5, 6), "moon": (2, 4), "sandpit": (2, 3), "trampled": (14, 1), "yard": (3, 3), "gravel": (2, 3),
     "slabs": (1, 2), "pole": (1, 2), "hills": (1, 1), "street": (1, 0),
 }  # fmt: skip
 
@@ -61,8 +61,8 @@ def _from_the_ground(kind: str, rng: np.random.Generator) -> Iterator[Picture]:
     density = max(plan.density, min(max(plan.density, 0.1) * log_uniform(rng, 1, 6), 5))
     plan = replace(plan, size=size, density=density, size_decay=plan.size_decay - rng.uniform(0, 0.5))
     if kind == "trampled":
-        size = (log_uniform(rng, 3, 9), log_uniform(rng, 3, 9))
-        plan = replace(plan, size=size, density=log_uniform(rng, 1.5, 6), margin=0.5)
+        size = (log_uniform(rng, 2.5, 7), log_uniform(rng, 2.5, 7))
+        plan = replace(plan, size=size, density=log_uniform(rng, 2, 8), margin=0.5)
     elif plan.landforms:
         plan = replace(plan, size=(14, 14), margin=4)
     site = build_site(plan, rng)
@@ -72,15 +72,26 @@ def _from_the_ground(kind: str, rng: np.random.Generator) -> Iterator[Picture]:
             renderer = replace(renderer, look=random_look(site, rng))
         if plan.landforms and view % (_VIEWS // 2) == 0:
             renderer = replace(renderer, exposure=rng.uniform(0.3, 0.7))
-        camera, base, mount = _viewpoint(site, rng, close=view % 3 == 1 and kind in (*KINDS, "gravel", "slabs"))
+        for _ in range(_TRIES):
+            camera, base, mount = _viewpoint(site, rng, close=view % 3 == 1 and kind in (*KINDS, "gravel", "slabs"))
+            eye, light = base @ mount.base_from_optical, _light(site, rng)
+            if not site.props or _is_telling(renderer, camera, eye, light):
+                break
         body = rover(rng).placed(base, plan.scale) if rng.random() < 0.3 else None
-        yield renderer.ground(camera, base @ mount.base_from_optical, _light(site, rng), body=body)
+        yield renderer.ground(camera, eye, light, body=body)
+
+
+def _is_telling(renderer: Renderer, camera: Camera, eye: Array, light: Light) -> bool:
+    """Whether a thumbnail shows a lit rock and much else that is lit, as one from behind a wall does not."""
+    lit, direct = (renderer.ground(camera.resized(16, 16), eye, each) for each in (light, replace(light, ambient=1e-4)))
+    bright = direct.image[..., 1] > np.maximum(0.5 * lit.image[..., 1], 20)
+    return bool(bright.mean() > 0.45 and (bright & (lit.rock > 0)).any())
 
 
 def _light(site: Site, rng: np.random.Generator) -> Light:
     """Indoors, often one hard lamp."""
     light = Light.random(rng, site.plan)
-    if not site.plan.walled or rng.random() < 0.4:
+    if not site.plan.walled or rng.random() < (0.15 if site.props else 0.5):
         return light
     x, y = site.size * rng.uniform(0.2, 0.8, 2)
     pool = (x, y, site.size.max() * log_uniform(rng, 0.25, 1))
@@ -117,8 +128,8 @@ def _viewpoint(site: Site, rng: np.random.Generator, close: bool) -> tuple[Camer
         focal = float(np.clip(width * log_uniform(rng, 30, 170), 180, 1100))
         centre = SIDE * rng.uniform(0.2, 0.8, 2)
     elif max(site.plan.size) < 10:  # a small bed, seen from inside or over its wall
-        distance = height * log_uniform(rng, 1.2, 4)
-        pose[:2] = site.size / 2 + 0.75 * (pose[:2] - site.size / 2)
+        distance = height * log_uniform(rng, 1.2, 3.6)
+        pose[:2] = site.size / 2 + 0.85 * (pose[:2] - site.size / 2)
         pose = se2.compose(pose, np.array([-distance, 0, 0]))
         pitch, focal, centre = float(np.arctan2(height, distance)), log_uniform(rng, 300, 800), np.full(2, SIDE / 2)
     else:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.session import Session
 from support import distance, parts, sketched
 
@@ -59,5 +59,5 @@ def test_one_bad_frame_costs_a_moving_rover_one_pose(wheels):
 
 def test_frames_that_agree_with_the_odometry_do_not_count(wheels):
     estimates, errors = drive(np.arange(60), wheels[:60])
-    assert sum(np.isfinite(estimate.fit) for estimate in estimates) <= 16
+    assert sum(np.isfinite(estimate.ratio) for estimate in estimates) <= 16
     assert np.nanmax(errors) < 0.06

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from crossview_localiser.filtering.odometry import Odometry, OdometryModel
-from crossview_localiser.filtering.visual_odometry import VisualOdometry
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.motion.odometry import Odometry, OdometryModel
+from crossview_localiser.motion.visual_odometry import VisualOdometry
 from crossview_localiser.view import View
 from support import yard
 
@@ -19,7 +19,7 @@ def test_any_kind_of_motion_is_carried_over_whole(step):
     start = np.array([3, -2, 3.0])
     motion = OdometryModel(0.5).motion(Odometry(start), Odometry(se2.compose(start, np.array(step))))
     assert_allclose(motion.mean, step, atol=1e-9)
-    assert motion.spread < 0.06
+    assert motion.sigma < 0.06
 
 
 @pytest.mark.parametrize(("scale", "lever"), [(1.12, None), (40.0, np.zeros(3)), (0.01, np.zeros(3))])

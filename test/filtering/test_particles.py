@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 from crossview_localiser.filtering import weighing
 from crossview_localiser.filtering.particles import Particles
-from crossview_localiser.filtering.steps import ConstantVelocityStep
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.motion.steps import ConstantVelocityStep
 
 
 @given(st.lists(st.floats(-2000, 2000), min_size=2, max_size=30), st.integers(0, 99))
@@ -23,7 +23,7 @@ def test_resampling_gives_each_particle_its_share_however_extreme_the_weights(lo
 def test_the_heading_and_its_variance_are_right_across_the_half_turn(rng):
     estimate = Particles.even(Gaussian.around([4e6, 5e6, np.pi], 0.01, 0.05).sample(2000, rng)).estimate(0.3)
     assert_allclose(se2.difference(estimate.mean, np.array([4e6, 5e6, np.pi])), 0, atol=1e-6)
-    assert estimate.yaw_spread == pytest.approx(0.05, rel=0.1)
+    assert estimate.yaw_sigma == pytest.approx(0.05, rel=0.1)
 
 
 @pytest.mark.parametrize("other", [(3, 0, 0), (0.8, 0, 0), (0, 0, 3)])

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from crossview_localiser.benchmarks.rendered import rendered_site, rendered_view
-from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.maps import Elevation
 from crossview_localiser.locate import locate
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.birdseye.warp import lay_flat
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.simulation.plan import SitePlan
 from crossview_localiser.simulation.scenario import Scenario
 from support import distance, parts

@@ -1,143 +1,145 @@
-"""The bird's-eye measurement: a matcher's scores, set against those that chance gives."""
+"""The bird's-eye measurement: the view's embedding against the map's, with the ground's shape fitted."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.maps import AerialMap, Elevation
-from crossview_localiser.measurement.birdseye.correlation import Correlation
-from crossview_localiser.measurement.birdseye.descriptors import DescriptorGrid
-from crossview_localiser.measurement.birdseye.warp import Overhead, Scorer, lay_flat
-from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct, ground_support
+from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.measurement.birdseye import projection
+from crossview_localiser.measurement.birdseye.atlas import Atlas
+from crossview_localiser.measurement.birdseye.blocks import cut_blocks, random_patches
+from crossview_localiser.measurement.birdseye.features import Embedder, conditioned
+from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
+from crossview_localiser.measurement.birdseye.layout import lay_out
+from crossview_localiser.measurement.birdseye.search import Guesses, guess_poses
+from crossview_localiser.measurement.measurement import Distortion, Region, Review, distinct
 from crossview_localiser.view import View
 
-_REACH = 6.0  # camera heights of ground that are used
-_RADII = (24, 48)  # the same in pixels, at least and at most
-MAX_PIXELS = 25_000_000
-_STRENGTHS = np.array([2.0, 3.5, 5.0])  # how many standard deviations above chance a true match may score
-_WIDER_TAILS = 1.25  # chance has heavier tails than a Gaussian: trails look like other trails
+P = dict(gain=1.0, guesses=120, small=330, large=800)
+_FINEST, _COARSEST = 48, 3.4  # pixels a camera height, between which the pyramid's levels lie
+_REGION = 90.0  # camera heights a side
+_FITS, _PLACES = 12, 6  # of a search's guesses, those that are fitted in full; and those that it gives
+_DECISIVE = 3.0  # times the next best place's score: a finer level need not be searched
+_OVERCONFIDENCE = 1.2, 3.0  # at least, and before any search has measured it
+_BEYOND_THE_FIT = -8.0  # the log-likelihood ratio of a pose that no fit has reached
 
 
 class Birdseye:
-    def __init__(self, aerial: AerialMap, camera_height: float, descriptor: str, elevation: Elevation | None) -> None:
-        self.pixel = max(aerial.frame.resolution, _REACH * camera_height / _RADII[1])
-        self.radius = max(_RADII[0], round(_REACH * camera_height / self.pixel))
-        if aerial.frame.size.prod() / self.pixel**2 > MAX_PIXELS:
-            side = MAX_PIXELS**0.5 * self.pixel
-            raise CrossviewError(
-                f"with this camera, birdseye takes maps of up to {side:.0f} x {side:.0f} m: crop the map"
-            )
-        rgba, self.frame = aerial.coarsened(self.pixel)
-        whole = Overhead(rgba[..., :3], (rgba[..., 3] > 250).astype(np.float32))
-        self.matcher = (
-            Correlation(whole) if descriptor == "correlation" else DescriptorGrid(whole, descriptor, self.radius)
-        )
-        self.elevation, self.map_frame, self.is_quick = elevation, aerial.frame, descriptor == "correlation"
-        step = self.pixel * self.matcher.spacing
-        self.precision, self.floor = (
-            2 * self.pixel + step,
-            (float(np.hypot(0.4 * step, 0.07 * camera_height)), 0.15 * self.matcher.heading_step),
-        )
-        self.search_side = 1000 * self.pixel
-        # Chance is sampled where the map has data, in a window small enough for a grid to keep.
-        rng = np.random.default_rng(0)
-        v, u = np.nonzero(whole.weight[::4, ::4] > 0)
-        if not len(u):
-            raise CrossviewError("the map holds no data")
-        central = np.argsort(np.maximum(abs(u - np.median(u)), abs(v - np.median(v))), kind="stable")[: 200**2]
-        chosen = rng.choice(central, 500)
-        self.chance = np.column_stack([4 * u[chosen], 4 * v[chosen], rng.uniform(-np.pi, np.pi, len(chosen))])
+    is_quick = True
+
+    def __init__(self, aerial: AerialMap, camera_height: float, embedder: Embedder, elevation: Elevation | None) -> None:
+        self.frame, self.embedder, self.elevation = aerial.frame, embedder, elevation
+        pixels = camera_height / self.frame.resolution
+        first = max(0, math.ceil(math.log2(pixels / _FINEST)))
+        last = max(first, math.floor(math.log2(pixels / _COARSEST)))
+        self.atlas = Atlas(aerial, embedder, [2**power for power in range(first, last + 1)])
+        self.origin = se2.compose(self.frame.pose, np.array([0, self.frame.size[1], 0]))
+        self.convergence_radius = 0.3 * camera_height + self.frame.resolution
+        # Under another sun, all shading moves one way.
+        self.floor = float(np.hypot(0.004 * camera_height, 0.35 * self.atlas.pixels[0])), 0.002
+        self.search_side = max(_REGION * camera_height, P["small"] * self.atlas.pixels[-1])
+        self.overconfidence = _OVERCONFIDENCE[1]
+        """What scores are divided by. Blocks count as independent, which one stone seen at four levels is not."""
 
     def observe(self, view: View) -> "BirdseyeObservation | None":
-        if view.image is None:
+        mount = Mount(*np.round([view.mount.height, view.mount.pitch, view.mount.roll], 4).tolist())
+        if view.image is None or not (layout := lay_out(view.camera, mount, self.atlas.pixels)):
             return None
-        flat = lay_flat(view, self.radius, self.pixel)
-        seen = flat.image[flat.weight > 0]
-        if len(seen) < 100 or seen.std(axis=0).max() < 0.5:
+        chain = projection.mip_chain(view.image, view.visible)
+        pictures = np.stack([conditioned(projection.project(chain, table)) for table in layout.tables])
+        vectors = self.embedder.ground(np.concatenate([pictures, layout.geometry], axis=1)).transpose(0, 2, 3, 1)
+        blocks = cut_blocks(layout, vectors * np.float32(P["gain"]), self.patches)
+        if blocks.chance.max() < 0.01:
             return None
-        return BirdseyeObservation(self, view, _Calibrated.of(self, flat))
+        return BirdseyeObservation(self, vectors, Fitter(view, layout, blocks, self.atlas, self.elevation, self.origin))
 
-    def to_pixels(self, poses: Array) -> Array:
-        return np.column_stack([self.frame.to_uv(poses), poses[:, 2] - self.frame.origin[2]])
-
-    def to_map(self, poses: Array) -> Array:
-        return np.column_stack([self.frame.to_xy(poses[:, :2]), se2.wrap(poses[:, 2] + self.frame.origin[2])])
-
-
-@dataclass(frozen=True, eq=False)
-class _Calibrated:
-    scorer: Scorer
-    chance: Array
-
-    @classmethod
-    def of(cls, source: Birdseye, ground: Overhead) -> "_Calibrated":
-        scorer = source.matcher.scorer(ground)
-        return cls(scorer, scorer.scores(source.chance))
-
-    def log_ratio(self, scores: Array) -> Array:
-        def ratio(values: Array) -> Array:
-            z = (values - self.chance.mean()) / (_WIDER_TAILS * self.chance.std() + 1e-9)
-            return np.asarray(logsumexp(z[:, None] * _STRENGTHS - _STRENGTHS**2 / 2, axis=1, b=1 / len(_STRENGTHS)))
-
-        plain = ratio(scores)
-        return np.minimum(plain, against_chance(plain, ratio(self.chance)))
+    @cached_property
+    def patches(self) -> list[Array]:
+        return [random_patches(self.atlas, level) for level in range(len(self.atlas.pixels))]
 
 
 @dataclass(frozen=True, eq=False)
 class BirdseyeObservation:
     source: Birdseye
-    view: View
-    flat: _Calibrated
-    _draped: list[tuple[Array, _Calibrated]] = field(default_factory=list)
+    vectors: Array  # (levels, rows, columns, channels)
+    fitter: Fitter
+    fits: list[Fit] = field(default_factory=list)
 
     def log_likelihood(self, poses: Array) -> Array:
-        match = self._match_near(poses[0])
-        return match.log_ratio(match.scorer.scores(self.source.to_pixels(poses)))
+        if not self.fits:
+            offsets, least = se2.difference(poses, poses[0]), Gaussian.around(poses[0], *self.source.floor)
+            self.propose(Gaussian(poses[0] + offsets.mean(axis=0), np.cov(offsets.T, ddof=0) + least.covariance))
+        local, scores = se2.between(self.source.origin, poses) / self._units, np.full(len(poses), _BEYOND_THE_FIT)
+        for fit in self.fits:
+            if np.abs(local[:, :2] - fit.posterior.mean[:2]).min(axis=0).max() < 5 * fit.prior.sigma:
+                # Where the view leaves a direction free, the fit says nothing beyond the ground that it tried.
+                beyond = 0.5 * (fit.prior.mahalanobis(local) - fit.prior.mahalanobis(fit.posterior.mean) - 9).clip(0)
+                excess = max(fit.ratio, 0) * (1 - 1 / self.source.overconfidence)
+                scores = np.maximum(scores, np.minimum(fit.log_likelihood(local), fit.height + 1) - beyond - excess)
+        return scores
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
-        return [self._climb(prior, self._match_near(prior.mean), 250)]
+        local = prior.seen_from(self.source.origin).scaled(1 / self._units)
+        self.fits.append(self.fitter.fit(self.fitter.prior(local), local))
+        return [self._in_map(self.fits[-1])]
 
     def search(self, region: Region) -> list[Gaussian]:
-        source = self.source
-        corners = se2.apply(source.map_frame.pose, np.array([[region.left, region.top], [region.right, region.bottom]]))
-        pixels, scores = self.flat.scorer.peaks(
-            *np.ceil(source.frame.to_uv(corners)).astype(int).ravel().clip(0).tolist()
-        )
-        poses = source.to_map(pixels)
-        admitted = region.admits(poses[:, 2])
-        poses, scores, step = poses[admitted], scores[admitted], source.pixel * source.matcher.spacing
-        best = distinct(poses, scores, 2 * step + 6 * source.pixel, 0.35, 8)
-        return [self._climb(Gaussian.around(poses[i], step, source.matcher.heading_step), self.flat, 60) for i in best]
+        """From a level at which the region is small, to ever finer ones until one place stands out."""
+        source, area = self.source, (region.right - region.left) * (region.top - region.bottom)
+        sides = math.sqrt(area) / np.array(source.atlas.pixels)
+        first = min(int((sides >= P["small"]).sum()), len(sides) - 1)
+        fits: list[Fit] = []
+        for level in range(first, min(first, int((sides > P["large"]).sum())) - 1, -1):
+            fits = self._best(fits + self._fitted(self._guesses(region, level), level))
+            if len(fits) > 1 and fits[0].ratio > _DECISIVE * max(fits[1].ratio, 10):
+                break
+        self.__dict__["found"] = fits
+        # The best place may be true and the next its look-alike. The third shows what a coincidence scores here,
+        # which should be less than the log of the number of places that were tried.
+        if len(fits) > 2:
+            tried = math.log(area / self._units[0] ** 2 * 2 * np.pi) + fits[2].prior.log_density(fits[2].posterior.mean)
+            source.overconfidence = max(_OVERCONFIDENCE[0], fits[2].ratio / max(tried - 2, 2))
+        self.fits.extend(fits)
+        return [self._in_map(fit) for fit in fits if region.admits(fit.posterior.mean[2] + source.origin[2])]
 
     def review(self, pose: Array) -> Review:
-        return Review(support=ground_support(pose, self.source.radius * self.source.pixel / 2))
+        return Review(self.source.floor)
 
-    def _climb(self, start: Gaussian, match: _Calibrated, count: int) -> Gaussian:
-        """The peak near `start`, by drawing poses around the best of the last draw."""
-        source, rng, peak = self.source, np.random.default_rng(0), start
-        step = source.pixel * source.matcher.spacing
-        finest = Gaussian.around(start.mean, 0.35 * step, 0.25 * source.matcher.heading_step).covariance
-        for size in (count, count // 2):
-            poses = peak.sample(size, rng)
-            merit = match.log_ratio(match.scorer.scores(source.to_pixels(poses))) - 0.5 * start.mahalanobis(poses)
-            peak = Gaussian(poses[np.argmax(merit)], peak.covariance / 9 + finest)
-        # Never wider than where it started, which a well-known pose may be.
-        return Gaussian(peak.mean, np.linalg.inv(np.linalg.inv(peak.covariance) + np.linalg.inv(start.covariance)))
+    def distortion(self, pose: Array) -> Distortion | None:
+        return None
 
-    def _match_near(self, pose: Array) -> _Calibrated:
-        """With an elevation model, the image is laid on the ground as it is around this pose."""
-        source = self.source
-        if source.elevation is None:
-            return self.flat
-        for place, match in self._draped:
-            x, y, yaw = se2.difference(pose, place)
-            if np.hypot(x, y) < 6 * source.pixel and abs(yaw) < 0.2:
-                return match
-        ground = lay_flat(self.view, source.radius, source.pixel, (source.elevation, pose))
-        self._draped.append((pose, _Calibrated.of(source, ground)))
-        return self._draped[-1][1]
+    def _guesses(self, region: Region, level: int) -> Guesses | None:
+        source, layout, top = self.source, self.fitter.layout, self.source.frame.size[1]
+        edges = np.array([top - region.top, top - region.bottom, region.left, region.right])
+        window = np.rint(edges / source.atlas.pixels[level]).astype(int)
+        headings = region.yaw and (region.yaw[0] - source.origin[2], 3 * region.yaw[1] + 0.1)
+        grid = self.vectors[level], layout.centres[level], layout.scales[level]
+        return guess_poses(*grid, source.atlas, level, window, headings)
+
+    def _fitted(self, guesses: Guesses | None, level: int) -> list[Fit]:
+        """One quick sweep over the coarser levels sifts the guesses."""
+        if guesses is None:
+            return []
+        pivots = np.column_stack([se2.apply(guesses.poses, guesses.pivot), guesses.poses[:, 2]])
+        chosen = distinct(pivots, -np.arange(len(pivots)), 2 * guesses.sigmas[0], 2 * guesses.sigmas[1], P["guesses"])
+        starts = [self.fitter.guessed(guesses, index) for index in chosen]
+        ratios, states = zip(*(self.fitter.match(start, 1, -5.0, max(level - 1, 0)) for start in starts), strict=True)
+        best = distinct(np.array([state[:3] for state, _ in states]), np.array(ratios), 0.1, 0.03, _FITS)
+        return [self.fitter.fit(starts[n], Gaussian.around(starts[n][0][:3], 0.5, 0.15)) for n in best]
+
+    def _best(self, fits: list[Fit]) -> list[Fit]:
+        poses, ratios = np.array([fit.posterior.mean for fit in fits]), np.array([fit.ratio for fit in fits])
+        return [fits[n] for n in distinct(poses.reshape(-1, 3), ratios, 1.0, 0.25, _PLACES)]
+
+    def _in_map(self, fit: Fit) -> Gaussian:
+        return fit.posterior.scaled(self._units).placed(self.source.origin)
+
+    @cached_property
+    def _units(self) -> Array:
+        return np.array([self.fitter.view.mount.height] * 2 + [1.0])

@@ -46,7 +46,7 @@ def guess_poses(
             slack = 0.2 * distance[:, None]
             inside = ((poses[:, :2] > low - slack) & (poses[:, :2] < high + slack)).all(axis=1)
             if prior is not None:
-                inside &= np.abs(se2.wrap(poses[:, 2] - prior.mean[2])) < 3.5 * prior.yaw_spread + 0.35
+                inside &= np.abs(se2.wrap(poses[:, 2] - prior.mean[2])) < 3.5 * prior.yaw_sigma + 0.35
             kept = np.flatnonzero(inside)[: most // 4]
             found.append((poses[kept], distance[kept], named[kept]))
             count += len(kept)
@@ -71,8 +71,8 @@ def _candidates(blobs: Blobs, i: int, rocks: Catalogue, nearby: Array, prior: Ga
         along, across, _ = se2.between(
             prior.mean + np.array([0, 0, blobs.bearing[i]]), np.column_stack([rocks.xy[nearby], 0 * radius])
         ).T
-        fits &= np.abs(np.hypot(along, across) - distance) < 3 * np.hypot(error * distance, prior.spread)
-        turn = 3 * np.hypot(prior.yaw_spread, prior.spread / distance) + (2 if cut else 0.3) * half
+        fits &= np.abs(np.hypot(along, across) - distance) < 3 * np.hypot(error * distance, prior.sigma)
+        turn = 3 * np.hypot(prior.yaw_sigma, prior.sigma / distance) + (2 if cut else 0.3) * half
         fits &= np.abs(np.arctan2(across, along)) < turn
     return nearby[fits], distance[fits], error[fits], misfit[fits]
 

@@ -18,6 +18,9 @@ from crossview_localiser.view import View
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
 _BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses
 _MISSED = np.log(0.4)  # for each plain rock of the map that the mask lacks
+# Rocks that the map could not show cost a pose nothing, so a search is drawn to places with such excuses,
+# like the map's edge. Until a place is believed, each rock that it does not explain counts against it.
+_UNEXPLAINED = -0.3
 
 
 class Landmarks:
@@ -27,7 +30,7 @@ class Landmarks:
         self.catalogue = build_catalogue(rocks, camera_height, elevation)
         self.origin, self.elevation = rocks.frame.pose, elevation
         self.units = np.array([camera_height, camera_height, 1.0])
-        self.precision = 0.3 * camera_height + rocks.frame.resolution
+        self.convergence_radius = 0.3 * camera_height + rocks.frame.resolution
         self.floor = float(np.hypot(0.004 * camera_height, 0.13 * rocks.frame.resolution)), 0.001
         self.search_side = 64 * camera_height
 
@@ -52,9 +55,9 @@ class LandmarkObservation:
         units = self.source.units
         local = Gaussian(local.mean / units, local.covariance / np.outer(units, units))
         poses, covariances = local.mean[None].copy(), local.covariance[None].copy()
-        if self._grow(poses, covariances)[0] > _BEYOND_RIVALS and local.spread < 0.3:
+        if self._grow(poses, covariances)[0] > _BEYOND_RIVALS and local.sigma < 0.3:
             return self._polish(poses, covariances, local, 1)
-        low, high = local.mean[:2] - 3.5 * local.spread, local.mean[:2] + 3.5 * local.spread
+        low, high = local.mean[:2] - 3.5 * local.sigma, local.mean[:2] + 3.5 * local.sigma
         guesses, spreads = self._guess(low, high, local, _TRACKING_GUESSES, 8)
         guesses, spreads = _product(local, guesses, spreads)
         return self._polish(np.concatenate([poses, guesses]), np.concatenate([covariances, spreads]), local, 4)
@@ -76,10 +79,12 @@ class LandmarkObservation:
         rocks, local = self.source.catalogue, se2.between(self.source.origin, pose) / self.source.units
         _, (state,), (matches,) = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)
         unmatched = np.setdiff1d(rocks_within(rocks, state[:2] - 9, state[:2] + 9), matches)
-        tilt = -float(np.arctan(state[matching.LEFT])), -float(np.arctan(state[matching.AHEAD]))
-        support = frozenset(matches[matches >= 0].tolist())
-        penalty, scatter = _MISSED * self._missing(unmatched, state), self._scatter(matches, state)
-        return Review(penalty, support, int((matches < 0).sum()), scatter, tilt)
+        # Shadows that scatter the map's rocks also drag them all one way, by about as much.
+        floor = float(np.hypot(self.source.floor[0], self._scatter(matches, state))), self.source.floor[1]
+        return Review(floor, _MISSED * self._missing(unmatched, state), _UNEXPLAINED * int((matches < 0).sum()))
+
+    def distortion(self, pose: Array) -> None:
+        return None
 
     def _scatter(self, matches: Array, state: Array) -> float:
         whole = (matches >= 0) & ~self.blobs.cut.any(axis=1)
@@ -107,7 +112,7 @@ class LandmarkObservation:
 
     def _guess(self, low: Array, high: Array, prior: Gaussian | None, tries: int, kept: int) -> tuple[Array, Array]:
         poses, covariances, pairs = guess_poses(self.blobs, self.source.catalogue, low, high, prior, tries)
-        scores = self._grow(poses, covariances, pairs, give_up=-3.0)
+        scores = self._grow(poses, covariances, pairs, give_up=-4.5)
         if prior is not None:
             scores -= 0.5 * Gaussian(prior.mean, prior.covariance + np.diag([0.1, 0.1, 0.003])).mahalanobis(poses)
         best = distinct(poses, scores, 0.15, 0.03, kept)
@@ -129,14 +134,14 @@ class LandmarkObservation:
         scale = np.outer(units, units)
         return [Gaussian(poses[i] * units, covariances[i] * scale).placed(self.source.origin) for i in best]
 
-    def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: float = -9.0) -> Array:
+    def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: float = -np.inf) -> Array:
         """Fit poses in place and score them. Rows of `pairs` are a blob, its rock, another blob and its rock."""
         scores, states, _ = self._fit(poses, covariances, pairs, give_up)
         poses[:] = states[:, :3]
         return scores
 
     def _score(self, poses: Array) -> Array:
-        return self._fit(poses, np.zeros((len(poses), 3, 3)), None, -9.0)[0]
+        return self._fit(poses, np.zeros((len(poses), 3, 3)), None, -np.inf)[0]
 
     def _fit(self, poses: Array, covariances: Array, pairs: Array | None, give_up: float) -> tuple[Array, Array, Array]:
         states, matches = np.zeros((len(poses), matching.STATES)), np.full((len(poses), len(self.blobs.drop)), -1)

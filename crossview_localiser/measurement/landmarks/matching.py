@@ -23,7 +23,8 @@ X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, STATES = range(10)
 Sight = tuple[Blobs, int, float, float, float, float]
 """The blobs, which of them, its direction in the map, and its drop on level ground with that drop's variance."""
 FARTHEST = 26.0
-_CLUTTER, _CLUTTER_IF_CUT = 0.2, 0.45
+# The share of a view's blobs that are no rock of the map, from a clean mask to a poor one, and how probable each is.
+_CLUTTER, _CLUTTER_PRIOR = (0.2, 0.5, 0.75), (0.9, 0.07, 0.03)
 _STUDENT = 0.0725  # the peak of a three-dimensional Student's t with five degrees of freedom
 
 
@@ -217,10 +218,15 @@ def _learn(
 
 
 @inner
+def _clutter(blobs: Blobs, i: int, usual: float) -> float:
+    return usual + 0.3 * (1 - usual) * (blobs.cut[i, 0] or blobs.cut[i, 1] or blobs.footless[i])
+
+
+@inner
 def _match(
     blobs: Blobs, i: int, rocks: Catalogue, state: Array, covariance: Array, ground: Array, matches: Array, work: Array
 ) -> float:
-    """Score blob `i` and learn from its likeliest rock. A match that is given already scores nothing."""
+    """Blob `i`'s likelihood ratio if it is no clutter; also learn from its likeliest rock. A given match has 1."""
     ux, uy = math.cos(state[YAW] + blobs.bearing[i]), math.sin(state[YAW] + blobs.bearing[i])
     ahead, left = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i])
     drop = blobs.drop[i] - state[AHEAD] * ahead - state[LEFT] * left
@@ -230,11 +236,11 @@ def _match(
     sight = blobs, i, ux, uy, drop, drop_variance
     if matches[i] >= 0:
         _learn(sight, rocks, matches[i], state, covariance, ground, work, 1.0)
-        return 0.0
+        return 1.0
 
     flat = drop - state[CURVE] * usual - (blobs.lean[i] * usual / (usual + 5) if np.isnan(ground[0]) else 0.0)
     total, best, winner = _candidates(sight, flat, rocks, state, covariance, ground, matches)
-    clutter = _CLUTTER_IF_CUT if blobs.cut[i, 0] or blobs.cut[i, 1] or blobs.footless[i] else _CLUTTER
+    clutter = _clutter(blobs, i, _CLUTTER[0])
     excused = _unmappable(blobs, i, rocks, state, flat, math.sqrt(drop_variance), ux, uy)
     ratio = clutter + (1 - clutter) * (excused + total)
     belief = (1 - clutter) * best / ratio
@@ -242,7 +248,7 @@ def _match(
         _learn(sight, rocks, winner, state, covariance, ground, work, belief)
     if belief > 0.5:
         matches[i] = winner
-    return math.log(ratio)
+    return excused + total
 
 
 @kernel
@@ -254,10 +260,10 @@ def fit(
     `states` (n, STATES), `covariances` (n, 3, 3) and `matches` (n, blobs) are updated in place. A pose whose
     covariance is zero is held still, and matches that are not -1 are taken as given. `grounds` (n, 3) are the
     height and gradient under the camera by an elevation model, with NaN for what is not known that way.
-    Once a running score falls below `give_up`, the rest of the blobs are taken to fit as badly.
+    Once a running score falls below `give_up`, the rest of the blobs are left out: that is only for sifting guesses.
     """
     shared = (0.028, 0.035, 0.0012, 0.05, 0.3 * rocks.pixel + 0.003, 0.4 * blobs.pixel)  # from AHEAD on
-    count = len(blobs.drop)
+    count, logs = len(blobs.drop), np.zeros(len(_CLUTTER))
     scores, work, covariance = np.zeros(len(states)), np.zeros((3, STATES)), np.zeros((STATES, STATES))
     for p in range(len(states)):
         for a in range(STATES):
@@ -265,13 +271,17 @@ def fit(
                 covariance[a, b] = covariances[p, a, b] if max(a, b) < AHEAD else 0.0
             if a >= AHEAD:
                 covariance[a, a] = shared[a - AHEAD] ** 2
+        for k in range(len(_CLUTTER)):
+            logs[k] = math.log(_CLUTTER_PRIOR[k])
         for turn in range(2 * count):  # the given matches first
             i = turn % count
             if (matches[p, i] >= 0) == (turn < count):
-                scores[p] += _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work)
-                if scores[p] < give_up:
-                    scores[p] *= count / (i + 1)
+                ratio = _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work)
+                for k in range(len(_CLUTTER)):
+                    logs[k] += math.log(ratio + _clutter(blobs, i, _CLUTTER[k]) * (1 - ratio))
+                if max(logs[0], logs[1], logs[2]) < give_up:
                     break
+        scores[p] = np.logaddexp(np.logaddexp(logs[0], logs[1]), logs[2])
         for a in range(AHEAD):
             for b in range(AHEAD):
                 covariances[p, a, b] = covariance[a, b]

@@ -10,7 +10,10 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.measurement.birdseye.warp import Overhead, masked_blur, turned
+from crossview_localiser.geometry.maps import AerialMap
+from crossview_localiser.measurement.birdseye.atlas import shrunk_window
+from crossview_localiser.measurement.birdseye.features import masked_blur
+from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, turned
 
 _HEADINGS = 36
 _SPACING = 4  # pixels between grid points
@@ -73,10 +76,11 @@ def _picture(overhead: Overhead, margin: int) -> Array:
 class DescriptorGrid:
     spacing, heading_step = float(_SPACING), 2 * np.pi / _HEADINGS
 
-    def __init__(self, aerial: Overhead, name: str, radius: int) -> None:
+    def __init__(self, aerial: AerialMap, factor: int, name: str, radius: int) -> None:
+        """Its pixels are `factor` times the map's own."""
         self._describe, self.side = DESCRIPTORS[name], round(radius * 1.4)  # the square inside the ground's circle
-        self._picture = _picture(aerial, self.side)
-        self.shape = tuple(-(-extent // _SPACING) for extent in aerial.weight.shape)
+        self._aerial, self._factor = aerial, factor
+        self.shape = tuple(-(-extent // (factor * _SPACING)) for extent in (aerial.frame.height, aerial.frame.width))
         self.block = lru_cache(maxsize=64)(self._block)
 
     def describe(self, picture: Array, centres: Array) -> Array:
@@ -84,22 +88,24 @@ class DescriptorGrid:
         vectors = self._describe(picture, centres + self.side, self.side).astype(np.float32)
         return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9))
 
-    def scorer(self, ground: Overhead) -> "_GridScorer":
+    def scorer(self, ground: Overhead) -> "GridScorer":
         both, middle = np.dstack([ground.image, ground.weight]), np.full((1, 2), len(ground.weight) // 2)
         views = (turned(both, yaw) for yaw in np.arange(_HEADINGS) * self.heading_step)
         queries = [self.describe(_picture(Overhead(view[..., :3], view[..., 3]), self.side), middle) for view in views]
-        return _GridScorer(self, np.concatenate(queries))
+        return GridScorer(self, np.concatenate(queries))
 
     def _block(self, row: int, column: int) -> Array:
         span, reach = _BLOCK * _SPACING, _BLOCK * _SPACING + 2 * self.side
-        piece = self._picture[row * span :, column * span :][:reach, :reach]
-        piece = np.pad(piece, [(0, reach - extent) for extent in piece.shape], constant_values=128)
+        rgba = shrunk_window(self._aerial, self._factor, row * span - self.side, column * span - self.side, reach)
+        piece = _picture(Overhead(rgba[..., :3], (rgba[..., 3] > 250).astype(np.float32)), 0)
         centres = np.dstack(np.meshgrid(*[np.arange(0, span, _SPACING)] * 2)).reshape(-1, 2)
         return self.describe(piece, centres).astype(np.float16).reshape(_BLOCK, _BLOCK, -1)
 
 
 @dataclass(frozen=True, eq=False)
-class _GridScorer:
+class GridScorer:
+    """Poses are column, row and anticlockwise yaw in the grid's pixels."""
+
     grid: DescriptorGrid
     queries: Array  # (headings, d)
 

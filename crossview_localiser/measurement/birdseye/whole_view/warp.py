@@ -1,7 +1,6 @@
 """A camera image laid on the ground, without what is not ground."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import cv2
 import numpy as np
@@ -22,15 +21,6 @@ class Overhead:
 
     image: Array  # float32 RGB
     weight: Array  # from 0 where there is no ground to be seen, to 1
-
-
-class Scorer(Protocol):
-    """Compares one overhead picture with the map. Poses are column, row and anticlockwise yaw in its pixels."""
-
-    def scores(self, poses: Array) -> Array: ...
-
-    def peaks(self, left: int, top: int, right: int, bottom: int) -> tuple[Array, Array]:
-        """Promising poses within a window, and their scores."""
 
 
 def lay_flat(view: View, radius: int, pixel: float, ground: tuple[Elevation, Array] | None = None) -> Overhead:
@@ -94,9 +84,3 @@ def turned(picture: Array, yaw: float) -> Array:
     """An overhead picture as it lies on the map when the camera's heading is `yaw`."""
     middle = (len(picture) - 1) / 2
     return cv2.warpAffine(picture, cv2.getRotationMatrix2D((middle, middle), np.degrees(yaw), 1.0), picture.shape[:2])
-
-
-def masked_blur(values: Array, weight: Array, sigma: float) -> Array:
-    """A Gaussian mean of (rows, columns, channels) that leaves out what has no weight."""
-    total = np.atleast_3d(cv2.GaussianBlur(values * weight[..., None], (0, 0), sigma))
-    return np.asarray(total / (cv2.GaussianBlur(weight, (0, 0), sigma)[..., None] + 1e-4))

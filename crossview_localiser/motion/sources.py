@@ -1,24 +1,24 @@
 """How the rover has moved since the last view that counted, from the best source at hand."""
 
-import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.odometry import Odometry, OdometryModel, paired
-from crossview_localiser.filtering.steps import ConstantVelocityStep, GaussianStep, Step
-from crossview_localiser.filtering.visual_odometry import VisualOdometry
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.resizing import shrink
+from crossview_localiser.motion.odometry import Odometry, OdometryModel, paired
+from crossview_localiser.motion.steps import ConstantVelocityStep, GaussianStep, Step
+from crossview_localiser.motion.visual_odometry import VisualOdometry
 from crossview_localiser.settings import Settings
 from crossview_localiser.view import View
 
-_STILL = GaussianStep(Gaussian.around(np.zeros(3), 1e-4, 1e-4))
-_SAME = 0.8  # the likeness of two masks from one place
+_SAME, _DIFFERENT = 0.85, 0.4  # the likeness of two views from one place, at least; and from two, at most
+_SLIP = 0.2, 0.08  # camera heights and radians by which a motion may be wholly wrong
 
 
 class Motion:
     """Measures from a *key* view, which moves up each time the filter takes a view in."""
+
+    still = GaussianStep(Gaussian.around(np.zeros(3), 1e-4, 1e-4))
 
     def __init__(self, settings: Settings, camera_height: float) -> None:
         self._settings, self._height = settings, camera_height
@@ -34,18 +34,18 @@ class Motion:
     def since_key(self, view: View, odometry: Odometry | None) -> Step:
         key, kind = self._key, self._settings.motion
         if key is None:
-            return _STILL
+            return self.still
         if kind in ("auto", "odometry") and (readings := paired(self._key_odometry, odometry)):
             self.model = self.model or OdometryModel(self._height, metric=readings[1].lever is None)
             if self.model.has_scale:
                 self.source = "odometry"
-                return GaussianStep(self._doubted(self.model.motion(*readings), key, view))
+                return self._fallible(self.model.motion(*readings), key, view)
         if kind in ("auto", "visual") and (seen := self._visual.between(key, view)):
             self.source = "visual"
-            return GaussianStep(seen)
-        if _likeness(key, view) > _SAME:
+            return self._fallible(seen, key, view)
+        if key.likeness(view) > _SAME:
             self.source = "still"
-            return _STILL
+            return self.still
         if kind == "constant_velocity":
             self.source, paper = kind, self._settings.constant_velocity
             period = self._settings.update_min_period
@@ -54,18 +54,24 @@ class Motion:
         self.source = "guess"
         return self._guess(view.stamp - key.stamp)
 
-    def has_moved(self, view: View, step: Step) -> bool:
-        """Whether the rover has gone far enough from the key view for another to count."""
-        return self._key is None or ((not step.measured or self._is_far(step.motion)) and self._is_due(view))
+    def is_due(self, view: View) -> bool:
+        return self._key is None or view.stamp - self._key.stamp >= 0.98 * self._settings.update_min_period
 
-    def sees_anew(self, view: View, step: Step) -> bool:
-        """Whether the mast has turned, or a parked rover's view has changed: it was carried off, or can see again."""
-        key, (x, y, yaw) = self._key, step.motion.mean
-        if key is None or not self._is_due(view):
-            return False
+    def is_parked(self, step: Step) -> bool:
+        """Whether the odometry says that the rover is still at the key view."""
+        x, y, yaw = step.motion.mean
+        return bool(self.source == "odometry" and np.hypot(x, y) < 0.02 * self._height and abs(yaw) < 0.005)
+
+    def has_moved(self, view: View, step: Step) -> bool:
+        """Whether the rover or its mast has gone far enough from the key view for another to count.
+
+        So has a parked rover whose view has changed: it was carried off, or can see again.
+        """
+        if (key := self._key) is None or not self.is_due(view):
+            return key is None
         panned = max(abs(float(se2.wrap(view.mount.yaw - key.mount.yaw))), abs(view.mount.pitch - key.mount.pitch))
-        parked = np.hypot(x, y) < 0.02 * self._height and abs(yaw) < 0.005
-        return bool(panned >= self._settings.update_min_a or (parked and _likeness(key, view) < 0.35))
+        moved = not step.measured or self._is_far(step.motion) or panned >= self._settings.update_min_a
+        return bool(moved or (self.is_parked(step) and key.likeness(view) < _DIFFERENT))
 
     def advance(self, view: View, odometry: Odometry | None, step: Step, fix: Gaussian | None) -> None:
         """Make `view` the key. `fix` is the pose that it confirmed, if it did."""
@@ -82,17 +88,16 @@ class Motion:
         """Start again from the next view, keeping what was learnt of the odometry."""
         self._key = self._key_odometry = self._key_fix = self._velocity = None
 
-    def _doubted(self, motion: Gaussian, key: View, view: View) -> Gaussian:
-        """Wheels that go far while the view stays the same may only be spinning."""
-        if not (self._is_far(motion) and _likeness(key, view) > _SAME):
-            return motion
-        return Gaussian(motion.mean, motion.covariance + np.outer(motion.mean, motion.mean) / 2)
+    def _fallible(self, motion: Gaussian, key: View, view: View) -> Step:
+        """Wheels slip, and odometry freezes. Wheels that go far while the view stays the same are probably spinning."""
+        slip = self._settings.belief.slip_probability
+        stuck = 0.5 if self._is_far(motion) and key.likeness(view) > _SAME else slip
+        room = Gaussian.around(motion.mean, _SLIP[0] * self._height, _SLIP[1]).covariance
+        slipping = Gaussian(motion.mean, motion.covariance + room + np.outer(motion.mean, motion.mean) / 4)
+        return GaussianStep(motion, faults=((stuck, self.still.motion), (slip, slipping)))
 
     def _is_far(self, motion: Gaussian) -> bool:
         return bool(np.hypot(*motion.mean[:2]) >= self._least or abs(motion.mean[2]) >= self._settings.update_min_a)
-
-    def _is_due(self, view: View) -> bool:
-        return self._key is None or view.stamp - self._key.stamp >= 0.98 * self._settings.update_min_period
 
     @staticmethod
     def _between(start: Gaussian, end: Gaussian) -> Gaussian:
@@ -106,12 +111,3 @@ class Motion:
         swing = turn * np.array([0, ahead / 2, 1])
         covariance = np.outer(swing, swing) + np.diag([room**2 + (0.3 * ahead) ** 2, (0.6 * room) ** 2, 0])
         return GaussianStep(Gaussian(np.array([ahead, 0, 0]), covariance), measured=False)
-
-
-def _likeness(first: View, second: View) -> float:
-    """From 0 to 1: the overlap of two masks, blurred enough to forgive flickering outlines."""
-    if first.mask.shape != second.mask.shape:
-        return 0.0
-    a, b = (cv2.blur(shrink(view.mask.view(np.uint8) * 255, 160), (3, 3)) for view in (first, second))
-    union = np.maximum(a, b).sum()
-    return float(np.minimum(a, b).sum() / union) if union else 0.5

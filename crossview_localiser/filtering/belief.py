@@ -1,0 +1,172 @@
+"""Where the rover may be: clusters of particles, and one weight for *somewhere else*.
+
+Each cluster's weight is held as log odds against somewhere else, which explains every view as well as chance does.
+That stands for a kidnap, a wrong hint, a wrong map and a place that the search has missed.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.filtering.fusion import Update
+from crossview_localiser.filtering.particles import Particles, log_sum
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.settings import BeliefSettings
+
+_NEGLIGIBLE = 15.0  # log odds behind the best, or behind somewhere else, at which a hypothesis is dropped
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    particles: Particles
+    log_odds: float
+    radius: float  # the convergence radius: poses further apart than this are different places
+    last: Update | None = None  # what the last view made of it
+    floor: Array | float = 0.0  # a running mean of the views'
+    unsearched: float = 1.0  # the share of the map that has yet to be searched for a rival of it
+    head_start: float = 0.0  # the log odds by which a hint favours it over a look-alike elsewhere
+    proven: bool = False  # it has been believed
+    fresh: bool = False  # the next view is new evidence for it, however little the rover has moved
+
+    @cached_property
+    def pose(self) -> Gaussian:
+        return self.particles.estimate(self.radius)
+
+    @property
+    def ratio(self) -> float:
+        return self.last.ratio if self.last else 0.0
+
+    def is_at(self, other: "Hypothesis") -> bool:
+        x, y, yaw = se2.difference(self.pose.mean, other.pose.mean)
+        near = np.hypot(x, y) < self.radius and abs(yaw) < 0.08
+        return bool(near or (self.pose.sigma < self.radius and self.pose.overlaps(other.pose, 2)))
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    settings: BeliefSettings
+    hypotheses: tuple[Hypothesis, ...] = ()  # the best first
+
+    @property
+    def best(self) -> Hypothesis | None:
+        return self.hypotheses[0] if self.hypotheses else None
+
+    @cached_property
+    def doubts(self) -> dict[str, float]:
+        """The log odds against the best hypothesis, from each source."""
+        if not (best := self.best):
+            return {"elsewhere": np.inf, "rivals": -np.inf, "unsearched": -np.inf}
+        return {
+            "elsewhere": -best.log_odds,
+            "rivals": log_sum(np.array([-np.inf, *(each.log_odds for each in self.hypotheses[1:])])) - best.log_odds,
+            # Until it has been searched, any ground may hold a place that fits as well.
+            "unsearched": math.log(best.unsearched) - best.head_start if best.unsearched > 1e-9 else -np.inf,
+        }
+
+    @property
+    def is_sure(self) -> bool:
+        return max(self.doubts.values()) < math.log(self.settings.max_risk)
+
+    @property
+    def misfit(self) -> float:
+        """The log-likelihood ratio below which one view ends the firmest belief."""
+        return math.log(self.settings.kidnap_probability / self.settings.max_risk)
+
+    def updated(self, posteriors: list[tuple[Particles, Update | None]], novelty: float) -> "Belief":
+        """After a view, given each hypothesis's prediction and update.
+
+        A coincidence lasts while the same ground is in view, so a view speaks for a place only by its `novelty`.
+        """
+        settings, odds = self.settings, np.array([-np.inf, *(each.log_odds for each in self.hypotheses)])
+        carried_off = float(np.logaddexp(0, log_sum(odds) + math.log(settings.kidnap_probability)))
+        worst = math.log(settings.bad_view_probability)
+        best_ratio = max((update.ratio for _, update in posteriors if update), default=0.0)
+        hypotheses = []
+        for old, (predicted, update) in zip(self.hypotheses, posteriors, strict=True):
+            new = replace(old, particles=predicted, log_odds=old.log_odds - carried_off, last=update)
+            if update and update.ratio > 0:
+                gain = best_ratio + self._beyond_a_tie(update.ratio, best_ratio)
+                # A place that was right a moment ago keeps a claim, which one view can make good.
+                anew = worst + gain if old.proven and old.log_odds <= 0 else -np.inf
+                odds_now = max(new.log_odds + gain * (1.0 if old.fresh else novelty), anew)
+                floor = update.floor + 0.8 * (old.floor - update.floor) if np.any(old.floor) else update.floor
+                new = replace(new, particles=update.particles, log_odds=odds_now, floor=floor, fresh=False)
+            elif update:
+                particles = update.particles if update.ratio > self.misfit else predicted
+                odds_now = new.log_odds + max(update.ratio, worst)
+                new = replace(new, particles=particles, log_odds=max(odds_now, worst) if old.proven else odds_now)
+            hypotheses.append(new)
+        return self._settled(hypotheses)
+
+    def with_places(self, found: list[Hypothesis], share: float) -> "Belief":
+        """After a search of a share of the map, in the view of the last update."""
+        belief = self
+        for place in sorted(found, key=lambda each: -each.log_odds):
+            belief = belief._with_place(place)
+        searched = [replace(each, unsearched=max(0, each.unsearched - share)) for each in belief.hypotheses]
+        return belief._settled(searched)
+
+    def doubted(self) -> "Belief":
+        """After a time without views: each place has to be confirmed by a new one."""
+        excess = max(0.0, self.best.log_odds) if self.best else 0.0
+        doubted = (replace(each, log_odds=each.log_odds - excess, fresh=True) for each in self.hypotheses)
+        return replace(self, hypotheses=tuple(doubted))
+
+    def shifted(self, step: Array) -> "Belief":
+        moved = (replace(each, particles=each.particles.moved(step)) for each in self.hypotheses)
+        return replace(self, hypotheses=tuple(moved))
+
+    def poses(self) -> Array:
+        """Evenly weighted poses of every hypothesis, for display."""
+        rng = np.random.default_rng(0)  # looking must not disturb the filter
+        clouds = [each.particles.resampled(200 // (1 + rank), rng) for rank, each in enumerate(self.hypotheses)]
+        return np.concatenate([np.zeros((0, 3)), *(cloud.poses for cloud in clouds)])
+
+    def _with_place(self, place: Hypothesis) -> "Belief":
+        known = next((each for each in self.hypotheses if each.is_at(place)), None)
+        others = [each for each in self.hypotheses if each is not known]
+        if known and known.ratio > max(place.ratio, 0):
+            return self._settled([*others, replace(known, log_odds=max(known.log_odds, place.log_odds))], ranked=True)
+        if known:
+            place = replace(place, unsearched=known.unsearched, head_start=known.head_start, proven=known.proven)
+            place = replace(place, log_odds=max(place.log_odds, known.log_odds))
+        if place.log_odds > 0 and place.last and others:
+            leader = others[0]
+            if leader.last and min(leader.log_odds, leader.ratio) > 0:
+                # Its own past is unknown. It may have fitted every view as well as the leader, so only this one counts.
+                behind = leader.head_start if leader.unsearched else -math.log(self.settings.kidnap_probability)
+                lead = self._beyond_a_tie(place.last.peak, leader.last.peak)
+                place = replace(place, log_odds=leader.log_odds + lead - behind + place.head_start)
+            if any(each.proven for each in others) and not place.proven and place.log_odds > max(leader.log_odds, 0):
+                # One view, which may be a stray one, does not move a rover whose place was known.
+                place = replace(place, log_odds=max(leader.log_odds, 0.0), fresh=True)
+        return self._settled([*others, place], ranked=True)
+
+    def _beyond_a_tie(self, ratio: float, other: float) -> float:
+        """The part of a difference in log-likelihood that the models' own errors could not have made."""
+        tolerance = self.settings.look_alike_tolerance * max(ratio, other) + 1
+        return math.copysign(max(0.0, abs(ratio - other) - tolerance), ratio - other)
+
+    def _settled(self, hypotheses: list[Hypothesis], ranked: bool = False) -> "Belief":
+        """Drop those that are hopeless or repeat a better one. Unless only `ranked`, also note what has been proved."""
+        kept: list[Hypothesis] = []
+        for each in sorted(hypotheses, key=lambda hypothesis: -hypothesis.log_odds):
+            if each.log_odds > max(kept[0].log_odds if kept else 0, 0) - _NEGLIGIBLE:
+                same = next((n for n, better in enumerate(kept) if better.is_at(each)), None)
+                if same is not None:
+                    kept[same] = replace(kept[same], unsearched=min(kept[same].unsearched, each.unsearched), proven=kept[same].proven or each.proven)
+                elif len(kept) < self.settings.max_hypotheses or each.proven:
+                    kept.append(each)
+        belief = replace(self, hypotheses=tuple(kept))
+        if ranked or not kept:
+            return belief
+        if belief.is_sure:
+            kept = [replace(each, proven=each is kept[0]) if each.proven or each is kept[0] else each for each in kept]
+        elif len(kept) > 1 and kept[1].log_odds > 0 and belief.doubts["rivals"] > math.log(self.settings.max_risk):
+            # A look-alike may drop out through one bad fit. Whichever place is left must then look for it again.
+            kept = [replace(each, unsearched=1.0) for each in kept]
+        return replace(self, hypotheses=tuple(kept))

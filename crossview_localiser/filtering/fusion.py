@@ -1,0 +1,77 @@
+"""Several measurements of one view as one likelihood.
+
+Any of them may be failing on this ground, so the likelihood is a mixture over which ones work. They all look at the
+same pixels, so together they sharpen a pose, but are no more evidence for it than the best of them alone.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.filtering.particles import Particles, log_sum
+from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.measurement.measurement import Distortion, Observation, Region
+
+_WIDEST = 0.35  # radians: a peak whose headings wrap around has no true density, and would be given any weight
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """What one view makes of one prior. Ratios are logarithms of how much likelier than chance the view is."""
+
+    particles: Particles
+    ratio: float
+    peak: float  # the same at the best pose, which does not depend on the prior
+    working: dict[int, float]  # for each measurement that saw something, the probability that it worked
+    floor: Array  # the variances of x, y and yaw that no number of such views removes
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Every measurement's observation of one view, by the measurement's number, for poses of the base."""
+
+    each: dict[int, Observation]
+    failure: Sequence[float]  # how probable it is that each measurement fails while another works
+    viewpoint: Array
+
+    def weigh(self, poses: Array, log_weights: Array, newcomer: bool) -> Update:
+        cameras = se2.compose(poses, self.viewpoint)
+        scores, floors = {}, {}
+        for n, observation in self.each.items():
+            scores[n] = observation.log_likelihood(cameras)
+            review = observation.review(Particles.weighed(cameras, log_weights + scores[n]).gaussian.mean)
+            scores[n] = scores[n] + review.penalty + newcomer * review.newcomer_penalty
+            floors[n] = np.square([review.floor[0], *review.floor])
+        alone = {n: log_sum(log_weights + score) for n, score in scores.items()}
+
+        teams = [team for size in range(len(scores)) for team in itertools.combinations(scores, size + 1)]
+        priors = np.log([np.prod([1 - self.failure[n] if n in team else self.failure[n] for n in scores]) for team in teams])
+        priors -= log_sum(priors)
+        joint = np.array([log_weights + sum(scores[n] for n in team) for team in teams]) + priors[:, None]
+        evidence = np.logaddexp.reduce(joint, axis=1)
+        ratio = log_sum(np.minimum(evidence, priors + [max(alone[n] for n in team) for team in teams]))
+        shares = np.exp(evidence - log_sum(evidence))
+        working = {n: float(sum(shares[[n in team for team in teams]])) for n in scores}
+        floor = shares @ [floors[max(team, key=alone.__getitem__)] for team in teams]
+        particles = Particles.weighed(poses, np.logaddexp.reduce(joint, axis=0))
+        return Update(particles, ratio, max(float(score.max()) for score in scores.values()), working, floor)
+
+    def propose(self, prior: Gaussian) -> list[Gaussian]:
+        camera = prior.moved(self.viewpoint)
+        return self._to_base([peak for observation in self.each.values() for peak in observation.propose(camera)])
+
+    def search(self, region: Region) -> list[Gaussian]:
+        return self._to_base([peak for observation in self.each.values() for peak in observation.search(region)])
+
+    def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
+        """By the last measurement that works and can tell."""
+        camera = se2.compose(pose, self.viewpoint)
+        told = (self.each[n].distortion(camera) for n in reversed(working) if working[n] > 0.9)
+        return next(filter(None, told), None)
+
+    def _to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
+        return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras if camera.yaw_sigma < _WIDEST]

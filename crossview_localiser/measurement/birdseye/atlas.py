@@ -1,0 +1,105 @@
+"""The map's embedding: a pyramid of tiles, each made when it is first needed and cached by its content."""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.geometry.map_frame import BAND
+from crossview_localiser.geometry.maps import AerialMap
+from crossview_localiser.io.array_cache import load_array, store_array
+from crossview_localiser.measurement.birdseye.features import CHANNELS, LARGEST, Embedder, conditioned
+
+_CONTEXT = 24  # pixels around a tile that the network also sees
+TILE = LARGEST - 2 * _CONTEXT
+UNIT = 127  # what a vector of length 1 is stored as
+_SLOTS, _BATCH = 400, 4
+Key = tuple[int, int, int]  # level, row and column
+
+
+class Tiles(NamedTuple):
+    """As the kernels read them. Each tile has one more row and column, so that no sample straddles two."""
+
+    vectors: Array  # (slots, TILE + 1, TILE + 1, CHANNELS) int8; slot 0 stays empty
+    slots: Array  # (levels, rows, columns)
+
+
+class Atlas:
+    """Level n has pixels `factors[n]` times the map's own, counted from the map's upper-left corner."""
+
+    def __init__(self, aerial: AerialMap, embedder: Embedder, factors: Sequence[int]) -> None:
+        self._aerial, self._embedder, self._factors = aerial, embedder, factors
+        frame = aerial.frame
+        self.pixels = tuple(frame.resolution * factor for factor in factors)
+        self.shapes = [(-(-frame.height // factor), -(-frame.width // factor)) for factor in factors]
+        grid = (len(factors), *(-(-side // TILE) for side in self.shapes[0]))
+        self.tiles = Tiles(np.zeros((_SLOTS, TILE + 1, TILE + 1, CHANNELS), np.int8), np.zeros(grid, np.int32))
+        self._loaded: dict[Key, int] = {}  # the least recently used first
+
+    def load(self, level: int, top: float, bottom: float, left: float, right: float) -> list[Key]:
+        """Make `tiles` hold a window of a level."""
+        rows, columns = (
+            range(max(0, math.floor(low / TILE)), math.ceil(min(high, side) / TILE))
+            for low, high, side in zip((top, left), (bottom, right), self.shapes[level], strict=True)
+        )
+        keys = list(itertools.product([level], rows, columns))
+        for key in keys:
+            if key in self._loaded:
+                self._loaded[key] = self._loaded.pop(key)
+        missing = [key for key in keys if key not in self._loaded]
+        for first in range(0, len(missing), _BATCH):
+            batch = missing[first : first + _BATCH]
+            for key, vectors in zip(batch, self._embedded(batch), strict=True):
+                self._keep(key, vectors)
+        return keys
+
+    def window(self, level: int, top: int, bottom: int, left: int, right: int) -> Array:
+        """(rows, columns, CHANNELS) of float vectors, which are zero off the map."""
+        out = np.zeros((bottom - top, right - left, CHANNELS), np.float32)
+        for key in self.load(level, top, bottom, left, right):
+            v, u = key[1] * TILE - top, key[2] * TILE - left
+            piece = self.tiles.vectors[self._loaded[key], max(0, -v) : TILE, max(0, -u) : TILE]
+            target = out[max(0, v) : v + TILE, max(0, u) : u + TILE]
+            target[:] = piece[: target.shape[0], : target.shape[1]]
+        return out / np.float32(UNIT)
+
+    def _keep(self, key: Key, vectors: Array) -> None:
+        slot = len(self._loaded) + 1
+        if slot == _SLOTS:
+            oldest = next(iter(self._loaded))
+            slot, self.tiles.slots[oldest] = self._loaded.pop(oldest), 0
+        self._loaded[key] = self.tiles.slots[key] = slot
+        self.tiles.vectors[slot] = vectors
+
+    def _embedded(self, keys: list[Key]) -> list[Array]:
+        pictures = [
+            shrunk_window(self._aerial, self._factors[level], row * TILE - _CONTEXT, column * TILE - _CONTEXT, LARGEST)
+            for level, row, column in keys
+        ]
+        names = [hashlib.sha256(self._embedder.fingerprint.encode() + each.tobytes()).hexdigest() for each in pictures]
+        found = [load_array("embeddings", name) for name in names]
+        if new := [index for index, vectors in enumerate(found) if vectors is None]:
+            kept = slice(_CONTEXT, _CONTEXT + TILE + 1)
+            batch = self._embedder.aerial(np.stack([conditioned(pictures[index]) for index in new]))[..., kept, kept]
+            for index, vectors in zip(new, np.rint(UNIT * batch).astype(np.int8).transpose(0, 2, 3, 1), strict=True):
+                found[index] = vectors
+                store_array("embeddings", names[index], vectors)
+        return [vectors for vectors in found if vectors is not None]
+
+
+def shrunk_window(aerial: AerialMap, factor: int, top: int, left: int, side: int) -> Array:
+    """A square of RGBA, in pixels `factor` times the map's, which is clear off the map."""
+    out, frame = np.zeros((side, side, 4), np.uint8), aerial.frame
+    first, last = max(left, 0), min(left + side, frame.width // factor)
+    end, step = min(top + side, frame.height // factor), max(1, BAND // factor)
+    for row in range(max(top, 0), end, step) if last > first else ():
+        rows = min(step, end - row)
+        band = aerial.window(row * factor, (row + rows) * factor, first * factor, last * factor)
+        shrunk = cv2.resize(band, (last - first, rows), interpolation=cv2.INTER_AREA)
+        out[row - top : row - top + rows, first - left : last - left] = shrunk
+    return out

@@ -1,0 +1,108 @@
+"""Priors for the fit of a pose and the ground's shape, and what the fit says of the pose alone.
+
+Lengths are in camera heights, from the map's upper-left corner along its own axes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.geometry import se2, se3
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.maps import Elevation
+from crossview_localiser.measurement.birdseye import matching
+from crossview_localiser.measurement.birdseye.atlas import Atlas
+from crossview_localiser.measurement.birdseye.features import BLOCK
+from crossview_localiser.measurement.birdseye.layout import MODES, Layout
+from crossview_localiser.measurement.birdseye.matching import SHAPE, STATES, Blocks, Ground
+from crossview_localiser.measurement.birdseye.search import Guesses
+from crossview_localiser.view import View
+
+P = dict(tuning=[0.3, 0.008, 0.6, 7.0, 4.0], dem=0.7)
+_SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
+State = tuple[Array, Array]
+"""A mean and a covariance over all of `matching.STATES`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    ratio: float  # the log-likelihood ratio under the prior
+    prior: Gaussian
+    posterior: Gaussian
+
+    @property
+    def height(self) -> float:
+        """The log-likelihood ratio of the best pose."""
+        return float(self.log_likelihood(self.posterior.mean))
+
+    def log_likelihood(self, poses: Array) -> Array:
+        return np.asarray(self.ratio + self.posterior.log_density(poses) - self.prior.log_density(poses))
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    view: View
+    layout: Layout
+    blocks: Blocks
+    atlas: Atlas
+    elevation: Elevation | None
+    origin: Array  # the pose of the map's upper-left corner
+
+    def prior(self, pose: Gaussian) -> State:
+        squeeze = _SQUEEZE_IF_LEVELLED if self.view.attitude or self.elevation else _SQUEEZE
+        covariance = np.diag(np.square([0, 0, 0, squeeze, squeeze, *[P["dem"] if self.elevation else 1.0] * MODES]))
+        covariance[:3, :3] = pose.covariance
+        return np.pad(pose.mean, (0, STATES - 3)), covariance
+
+    def guessed(self, guesses: Guesses, index: int) -> State:
+        """The prior, narrowed to one guess of a search: where its pivot lies, and how the ground tilts."""
+        pose, tilt, blocks = guesses.poses[index], guesses.tilts[index], self.blocks
+        state, covariance = self.prior(Gaussian.around(pose, 1.0, guesses.sigmas[1]))
+        lever = se2.apply(pose * (0, 0, 1), guesses.pivot)
+        middles = blocks.corner + np.array([BLOCK, -BLOCK]) / 2 / blocks.scale[:, None]
+        rise = blocks.modes[np.argmin(np.hypot(*(middles - guesses.pivot).T))].mean(axis=0)
+        rows = np.zeros((4, STATES))
+        rows[:2, :3] = [[1, 0, -lever[1]], [0, 1, lever[0]]]
+        rows[:2, SHAPE:], rows[2:, SHAPE:] = -np.outer(lever, rise), self.layout.plane[1:]
+        noise = np.diag(np.repeat(guesses.sigmas[::2], 2) ** 2)
+        gain = covariance @ rows.T @ np.linalg.inv(rows @ covariance @ rows.T + noise)
+        return state + gain @ np.append(-(tilt @ guesses.pivot) * lever, tilt), covariance - gain @ rows @ covariance
+
+    def fit(self, start: State, prior: Gaussian) -> Fit:
+        """Fit from one Gaussian, then exchange that for the prior that is meant."""
+        ratio, fitted = self.match(start, 3, -40.0)
+        change, (state, covariance) = exchange(fitted, start, self.prior(prior))
+        return Fit(ratio + change, prior, Gaussian(state[:3], covariance[:3, :3]))
+
+    def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> tuple[float, State]:
+        """The log-likelihood ratio and the posterior, by the levels from `finest` up."""
+        state, covariance = start[0].copy(), start[1].copy()
+        for level in range(finest, len(self.atlas.pixels)):
+            u, v = state[:2] * (1, -1) * self.layout.scales[level]
+            reach = 1.5 * self.layout.reach[level] * self.layout.scales[level] + BLOCK
+            self.atlas.load(level, v - reach, v + reach, u - reach, u + reach)
+        blocks = Blocks(*(part[np.searchsorted(self.blocks.level, finest) :] for part in self.blocks))
+        ratio = matching.fit(blocks, self.atlas.tiles, self._ground(state[:3]), state, covariance, sweeps, give_up)
+        return ratio, (state, covariance)
+
+    def _ground(self, pose: Array) -> Ground:
+        elevation, height, level = self.elevation, self.view.mount.height, self.view.level_from_heading
+        if elevation is None:
+            return Ground(level, np.zeros((1, 1)), np.zeros((2, 3)), height, np.array(P["tuning"]))
+        if self.view.attitude is None:
+            ahead, left = elevation.slope(se2.compose(self.origin, pose * (height, height, 1)), height / 2)
+            level = se3.rotation(np.arctan(left), -np.arctan(ahead), 0.0)
+        uv = elevation.frame.to_uv(se2.apply(self.origin, height * np.array([[1.0, 0], [0, 1], [0, 0]])))
+        to_cells = np.column_stack([uv[0] - uv[2], uv[1] - uv[2], uv[2]])
+        return Ground(level, np.asarray(elevation.heights, float), to_cells, height, np.array(P["tuning"]))
+
+
+def exchange(posterior: State, old: State, new: State) -> tuple[float, State]:
+    """The posterior under another prior, and the log of the factor by which that changes the evidence."""
+    after, before, instead = (np.linalg.inv(covariance) for _, covariance in (posterior, old, new))
+    from_old, from_new = posterior[0] - old[0], posterior[0] - new[0]
+    covariance, pull = np.linalg.inv(after - before + instead), before @ from_old - instead @ from_new
+    volumes = np.linalg.slogdet([covariance, posterior[1], old[1], new[1]])[1] @ (1, -1, 1, -1)
+    change = 0.5 * (volumes + pull @ covariance @ pull + from_old @ before @ from_old - from_new @ instead @ from_new)
+    return float(change), (posterior[0] + covariance @ pull, (covariance + covariance.T) / 2)

@@ -1,0 +1,1 @@
+"""How the rover has moved between two views."""
