@@ -25,7 +25,7 @@ setup(
     install_requires=[
         "affine",
         "attrs>=23.2",  # affine 3 needs it and does not say so, and apt's may be older
-        "charset-normalizer",
+        "beautifulsoup4>=4.10",
         "jinja2",
         "lz4",
         "matplotlib>=3.8.4",  # the first that runs on NumPy 1 and 2; an older one from apt crashes if pip brings 2

@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.files import read_yaml
+from crossview_localiser.io.text import read_yaml
 
 RuntimeName = Literal["auto", "tensorrt", "cuda", "torch", "cpu"]
 SegmenterName = Literal["compact", "llmdet_sam2", "sam2_grid", "dinov2"]

@@ -42,6 +42,7 @@ def import_footage(args: argparse.Namespace) -> None:
     from crossview_localiser.importing.truth import Tracking, read_truth
     from crossview_localiser.io.bag_writer import write_bag
     from crossview_localiser.io.footage import read_footage
+    from crossview_localiser.io.outputs import new_folder
     from crossview_localiser.io.trajectories import write_tum
     from crossview_localiser.sensors.rig import Rig
 
@@ -49,24 +50,26 @@ def import_footage(args: argparse.Namespace) -> None:
     if not settings.camera.calibration:
         raise CrossviewError("import needs the camera's calibration: --camera YAML")
     rig, count, shift = Rig(settings), 0, 0.0
-    with write_bag(args.out, args.storage) as bag:
-        if args.poses:
-            tracking = Tracking(args.poses, args.body, args.scale, args.marker_to_base, args.up, args.time_offset)
-            truth, up, offset = read_truth(tracking, read_footage(args.footage, 10, args.fps))
-            print(f"{up} is up; the poses' clock is {offset:.3f} s ahead of the footage's")
-        for stamp, image in tqdm(
-            read_footage(args.footage, args.rate, args.fps), "importing", unit="frame", disable=None
-        ):
+    with new_folder(args.out) as folder:
+        with write_bag(folder, args.storage) as bag:
+            if args.poses:
+                tracking = Tracking(args.poses, args.body, args.scale, args.marker_to_base, args.up, args.time_offset)
+                truth, up, offset = read_truth(tracking, read_footage(args.footage, 10, args.fps))
+                print(f"{up} is up; the poses' clock is {offset:.3f} s ahead of the footage's")
+            for stamp, image in tqdm(
+                read_footage(args.footage, args.rate, args.fps), "importing", unit="frame", disable=None
+            ):
+                if not count:
+                    shift = _EPOCH if stamp < _EPOCH else 0.0
+                    if settings.camera.height:
+                        bag.mount(stamp + shift, rig.mount("", stamp))
+                bag.camera_info(stamp + shift, rig.camera(image.shape[1], image.shape[0]))
+                bag.image(stamp + shift, image)
+                count += 1
             if not count:
-                shift = _EPOCH if stamp < _EPOCH else 0.0
-                if settings.camera.height:
-                    bag.mount(stamp + shift, rig.mount("", stamp))
-            bag.camera_info(stamp + shift, rig.camera(image.shape[1], image.shape[0]))
-            bag.image(stamp + shift, image)
-            count += 1
-        if not count:
-            raise CrossviewError(f"{args.footage} holds no frame that can be read")
+                raise CrossviewError(f"{args.footage} holds no frame that can be read")
+        if args.poses:
+            write_tum(folder / "truth.tum", Trajectory(truth.stamps + shift, truth.poses))
     print(f"wrote {count} frames to {args.out}")
     if args.poses:
-        write_tum(args.out / "truth.tum", Trajectory(truth.stamps + shift, truth.poses))
         print(f"wrote {len(truth.stamps)} poses to {args.out / 'truth.tum'}")

@@ -1,7 +1,6 @@
 """`demo`, `replay` and `locate`."""
 
 import argparse
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -41,17 +40,16 @@ def add_commands(commands: options.Commands) -> None:
 def demo(args: argparse.Namespace) -> None:
     """Simulate a short drive, localise it with no initial pose, and score it."""
     from crossview_localiser.cli.main import build_parser
+    from crossview_localiser.io.outputs import new_folder
     from crossview_localiser.simulation.scenario import Scenario
     from crossview_localiser.simulation.site import SitePlan
 
     options.settings_of(args)  # a mistake in them should not wait for the rendering
     drive = args.out / "drive"
     if not drive.exists():
-        args.out.mkdir(parents=True, exist_ok=True)
         plan = SitePlan("mars", 1.0, (26, 20), 1.0, (0.05, 0.55), 1.7, 0.03, walled=False)
-        with tempfile.TemporaryDirectory(dir=args.out) as scratch:
-            Scenario.random("mars", 4, 30, plan).write(Path(scratch) / "drive")
-            (Path(scratch) / "drive").rename(drive)
+        with new_folder(drive) as folder:
+            Scenario.random("mars", 4, 30, plan).write(folder)
     inputs = [f"--map={drive / 'map.yaml'}", f"--truth={drive / 'truth' / 'poses.tum'}", f"--out={args.out}"]
     replayed = build_parser().parse_args(["replay", *inputs, "--", str(drive / "bag")])
     replayed.params, replayed.set = args.params, args.set
@@ -65,17 +63,19 @@ def replay(args: argparse.Namespace) -> None:
     from crossview_localiser import replay as core
     from crossview_localiser.assembly import Parts
     from crossview_localiser.evaluation.record import Record
-    from crossview_localiser.evaluation.report import write_report
+    from crossview_localiser.evaluation.report import report_page
     from crossview_localiser.io.bags import Bag
-    from crossview_localiser.io.files import refuse_overwriting, write_atomically
-    from crossview_localiser.io.trajectories import read_trajectory
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.io.trajectories import read_trajectory, tum_text
+    from crossview_localiser.io.unsealed import is_replay
     from crossview_localiser.sensors.recording import Recording
     from crossview_localiser.session import Session
 
     parts = Parts(settings := options.settings_of(args))
-    rewrites_params = args.params and args.params.resolve() == (args.out / "params.yaml").resolve()
-    inputs = (args.truth, args.odometry, args.camera, args.map, args.params if args.set else None)
-    refuse_overwriting((args.out / name for name in _OUTPUTS), inputs)
+    poses, table, params, report = paths = [args.out / name for name in _OUTPUTS]
+    if args.params and args.params.resolve() == params.resolve() and not args.set:
+        paths.remove(params)  # it holds this run's settings already
+    outputs = Outputs("replay", paths, (args.truth, args.odometry, args.camera, args.map, args.params), is_replay)
     truth, slam = (path and read_trajectory(path) for path in (args.truth, args.odometry))
     session = Session(parts, args.initial_pose, args.initial_yaw)
     with Bag(args.bag) as bag:
@@ -92,14 +92,16 @@ def replay(args: argparse.Namespace) -> None:
                 record.add(result, view, session)
         finally:  # an interrupted replay keeps what it has
             if record.snapshots:
-                if not rewrites_params:
-                    write_atomically(args.out / "params.yaml", settings.to_yaml())
-                record.write(args.out)
                 errors = record.errors(truth) if truth else None
-                write_report(args.out / "report.html", str(args.bag), record, site, settings, truth, errors)
+                with outputs:
+                    outputs.add(poses, tum_text(record.published))
+                    outputs.add(table, record.table())
+                    if params in paths:
+                        outputs.add(params, settings.to_yaml())
+                    outputs.add(report, report_page(str(args.bag), record, site, settings, truth, errors))
                 tracked = f"tracked {len(record.published.stamps)} of {len(record.results)} frames"
                 print(f"{tracked}: {errors}" if errors else tracked)
-                print(f"report: {args.out / 'report.html'}")
+                print(f"report: {report}")
 
 
 def locate(args: argparse.Namespace) -> None:

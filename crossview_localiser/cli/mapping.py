@@ -28,11 +28,14 @@ def rocks(args: argparse.Namespace) -> None:
     """Write the map's rocks as a picture to check, correct and pass back as --map-rocks."""
     from crossview_localiser.assembly import Parts
     from crossview_localiser.io.maps import read_map
-    from crossview_localiser.io.rock_maps import write_rock_map
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.io.rock_maps import encode_rock_map
 
     if args.out.exists():
         raise CrossviewError(f"{args.out} exists and may hold corrections: remove it or choose another --out")
-    write_rock_map(args.out, Parts(options.settings_of(args)).rock_map(read_map(args.map)))
+    with Outputs("map rocks", [args.out]) as outputs:
+        found = Parts(options.settings_of(args)).rock_map(read_map(args.map))
+        outputs.add(args.out, encode_rock_map(args.out, found))
     print(f"wrote {args.out}")
 
 
@@ -40,20 +43,24 @@ def rectify(args: argparse.Namespace) -> None:
     """Make a metric map from an oblique photograph of flat ground and four or more markers."""
     from crossview_localiser.geometry.rectification import fit_ground
     from crossview_localiser.io.calibration import read_calibration
-    from crossview_localiser.io.files import refuse_overwriting
     from crossview_localiser.io.images import read_image
-    from crossview_localiser.io.maps import write_map
+    from crossview_localiser.io.maps import map_files
     from crossview_localiser.io.markers import read_markers
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.io.unsealed import is_rectified_map
 
     if args.out.suffix.lower() not in (".yaml", ".yml"):
         raise CrossviewError(f"--out should name a .yaml file, not {args.out.name}")
-    refuse_overwriting((args.out, args.out.with_suffix(".png")), (args.photo, args.camera, args.markers))
+    paths, inputs = (args.out, args.out.with_suffix(".png")), (args.photo, args.camera, args.markers)
+    outputs = Outputs("map rectify", paths, inputs, lambda _: is_rectified_map(args.out))
     photo, markers = read_image(args.photo), read_markers(args.markers)
     ground = fit_ground(
         markers[:, :2], markers[:, 2:], photo.shape[1], photo.shape[0], args.camera and read_calibration(args.camera)
     )
     image, frame = ground.lay_out(photo, args.resolution)
-    write_map(args.out, image, frame)
+    with outputs:
+        for path, content in map_files(args.out, image, frame).items():
+            outputs.add(path, content)
     print(f"wrote {args.out}: {frame.width}x{frame.height} px")
     exact = "; four markers always fit exactly, so a fifth is the only check" if len(markers) == 4 else ""
     millimetres = 1000 * ground.residuals

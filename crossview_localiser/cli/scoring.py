@@ -37,14 +37,17 @@ def evaluate(args: argparse.Namespace) -> None:
 def compare(args: argparse.Namespace) -> None:
     """Plot the errors of several runs of one drive."""
     from crossview_localiser.evaluation.comparison import plot_runs
+    from crossview_localiser.io.outputs import Outputs
     from crossview_localiser.io.trajectories import read_trajectory
+    from crossview_localiser.io.unsealed import is_comparison
 
     common = os.path.commonpath([run.resolve().parent for run in args.runs])
     runs = {
         str(run.resolve().relative_to(common)): read_trajectory(run / "poses.tum" if run.is_dir() else run)
         for run in args.runs
     }
-    plot_runs(runs, read_trajectory(args.truth), args.out)
+    with Outputs("compare", [args.out], recognise=is_comparison) as outputs:
+        outputs.add(args.out, plot_runs(runs, read_trajectory(args.truth), args.out))
     print(f"wrote {args.out}")
 
 

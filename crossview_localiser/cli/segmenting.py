@@ -24,10 +24,12 @@ def segment(args: argparse.Namespace) -> None:
     """Write a rock mask for each image, ground or aerial, of any size."""
     from tqdm import tqdm
 
+    from crossview_localiser.arrays import Array
     from crossview_localiser.assembly import Parts
     from crossview_localiser.evaluation.mask_scores import overlap, summarise
-    from crossview_localiser.io.files import refuse_overwriting
-    from crossview_localiser.io.images import list_images, read_mask, write_image
+    from crossview_localiser.io.images import encode, list_images, read_mask
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.io.unsealed import is_same_mask
     from crossview_localiser.segmentation.files import segment_file
 
     parts = Parts(options.settings_of(args))
@@ -38,12 +40,16 @@ def segment(args: argparse.Namespace) -> None:
     truths = {path.stem: path for path in list_images(args.truth)} if args.truth else {}
     if missing := [path.name for path in paths if args.truth and path.stem not in truths]:
         raise CrossviewError(f"{args.truth} has no mask for {missing[0]}")
-    refuse_overwriting((args.out / f"{path.stem}.png" for path in paths), [*paths, *truths.values()])
-    overlaps = []
-    for path in tqdm(paths, "segmenting", unit="image", delay=0.5, disable=None):
-        mask = segment_file(path, parts.segmenter, parts.settings.camera, args.as_camera)
-        write_image(args.out / f"{path.stem}.png", mask)
-        if truths:
-            overlaps.append(overlap(mask, read_mask(truths[path.stem]), path.name))
+    sources, overlaps = {args.out / f"{path.stem}.png": path for path in paths}, []
+
+    def mask_for(out: Path) -> Array:
+        return segment_file(sources[out], parts.segmenter, parts.settings.camera, args.as_camera)
+
+    inputs = [*paths, *truths.values()]
+    with Outputs("segment", sources, inputs, lambda out: is_same_mask(out, mask_for(out))) as outputs:
+        for out in tqdm(sources, "segmenting", unit="image", delay=0.5, disable=None):
+            outputs.add(out, encode(mask := mask_for(out)))
+            if truths:
+                overlaps.append(overlap(mask, read_mask(truths[out.stem]), sources[out].name))
     if truths:
         options.show(summarise(overlaps), args.json)

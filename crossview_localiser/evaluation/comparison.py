@@ -15,15 +15,19 @@ from crossview_localiser.io.files import write_atomically
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    write_atomically(path, _encoded(figure, path))
+
+
+def _encoded(figure: Figure, path: Path) -> bytes:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CrossviewError(f"a plot is written as .png, .svg or .pdf, not as {path.name}")
     content = io.BytesIO()
     figure.savefig(content, format=path.suffix[1:].lower(), dpi=110)
-    write_atomically(path, content.getvalue())
+    return content.getvalue()
 
 
-def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> None:
-    """The spread of distance and heading errors, the tracks, and the error over time."""
+def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> bytes:
+    """The spread of distance and heading errors, the tracks, and the error over time, in the format of `path`."""
     errors = {name: compare(run, truth) for name, run in runs.items()}
     with rc_context({"text.parse_math": False}):  # the names are the user's text
         figure = Figure(figsize=(11, 8), layout="constrained")
@@ -41,4 +45,4 @@ def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> 
         tracks.set(xlabel="x (m)", ylabel="y (m)", aspect="equal", adjustable="datalim")
         tracks.legend(lines, ["truth", *errors])
         over_time.set(xlabel="seconds", ylabel="distance error (m)")
-        save_figure(figure, path)
+        return _encoded(figure, path)

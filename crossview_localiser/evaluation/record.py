@@ -1,10 +1,9 @@
-"""What a replay keeps of a drive, and the files it writes."""
+"""What a replay keeps of a drive, and its table of frames."""
 
 import csv
 import io
 import logging
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.evaluation.overlay import overlay
 from crossview_localiser.evaluation.trajectory_errors import Errors, compare
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.io.files import write_atomically
-from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.replay import Result
 from crossview_localiser.session import Session
 from crossview_localiser.view import View
@@ -59,12 +56,11 @@ class Record:
             logging.getLogger(__name__).warning("not scored: %s", error)
             return None
 
-    def write(self, out: Path) -> None:
+    def table(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerows([COLUMNS, *map(_row, self.results)])
-        write_atomically(out / "frames.csv", text.getvalue())
-        write_tum(out / "poses.tum", self.published)
+        return text.getvalue()
 
 
 def _row(result: Result) -> list[str]:

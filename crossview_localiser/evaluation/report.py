@@ -15,7 +15,6 @@ from crossview_localiser.evaluation.record import Record
 from crossview_localiser.evaluation.trajectory_errors import Errors
 from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import encode
 from crossview_localiser.settings import Settings
 
@@ -23,20 +22,19 @@ _MAP_SIDE = 1100
 _ESTIMATE, _DOUBT = "#0b63c5", "#d97706"
 
 
-def write_report(
-    path: Path,
+def report_page(
     title: str,
     record: Record,
     site: SiteMap,
     settings: Settings,
     truth: Trajectory | None,
     errors: Errors | None,
-) -> None:
+) -> str:
     results = record.results
     timed = [result for result in results if not result.skipped]
     times = {"Segmenting": [r.segment_ms for r in timed], "Localising": [r.localise_ms for r in timed]}
     template = jinja2.Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"), autoescape=True)
-    page = template.render(
+    return template.render(
         title=title,
         frames=len(results),
         tracked=sum(result.estimate.state == "tracking" for result in results),
@@ -48,7 +46,6 @@ def write_report(
         timings=[(name, *np.quantile(values, [0.5, 0.99, 1])) for name, values in times.items() if values],
         settings={name: value for name, value in settings.flat().items() if value != Settings().flat()[name]},
     )
-    write_atomically(path, page)
 
 
 def _jpeg(image: Array) -> str:

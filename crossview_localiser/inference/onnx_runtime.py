@@ -1,8 +1,10 @@
 """ONNX Runtime on TensorRT, CUDA or the CPU, never falling back from one to the next unasked."""
 
+import fcntl
 import hashlib
 import importlib.metadata
 import logging
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,7 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError, needs_extra
 from crossview_localiser.inference.model_folder import ModelFolder
-from crossview_localiser.io.files import cache_folder
+from crossview_localiser.io.files import cache_folder, writing
 
 _log = logging.getLogger(__name__)
 PROVIDERS = {"tensorrt": "TensorrtExecutionProvider", "cuda": "CUDAExecutionProvider", "cpu": "CPUExecutionProvider"}
@@ -74,6 +76,21 @@ def provider_list(name: str, digest: str, shapes: Shapes) -> list[tuple[str, dic
     return [(PROVIDERS["tensorrt"], options), cuda]
 
 
+def start_with_engines(engines: Path, graph: str, start: Callable[[], Any]) -> Any:
+    """One process at a time builds an engine, and a cached one that does not start is built again."""
+    with writing(lock_file := engines.with_suffix(".lock")), lock_file.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if any(engines.glob("*.engine")):
+            try:
+                return start()
+            except CrossviewError as error:
+                _log.warning("the cached TensorRT engine does not start (%s)", error)
+        shutil.rmtree(engines, ignore_errors=True)
+        engines.mkdir(exist_ok=True)
+        _log.warning("building a TensorRT engine for %s in %s: this takes minutes, once", graph, engines)
+        return start()
+
+
 class OnnxRuntime:
     def __init__(self, name: str, threads: int) -> None:
         if PROVIDERS[name] not in available_providers():
@@ -104,19 +121,20 @@ class OnnxRuntime:
         # Threads spin between the layers of one run, then sleep: two nodes share the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = provider_list(self.name, folder.digest(graph) if self.name == "tensorrt" else "", shapes)
-        if self.name == "tensorrt":
-            engines = Path(providers[0][1]["trt_engine_cache_path"])
-            engines.mkdir(parents=True, exist_ok=True)
-            if not any(engines.glob("*.engine")):
-                _log.warning("building a TensorRT engine for %s in %s: this takes minutes, once", graph, engines)
         if self.name != "cpu" and hasattr(onnxruntime, "preload_dlls"):
             onnxruntime.preload_dlls()  # finds CUDA libraries that pip installed
-        try:
-            session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
-            session.disable_fallback()
-            session.run(None, {INPUT: np.zeros(shapes.smallest, np.float32)})
-        except Exception as error:  # its errors share no base class
-            raise CrossviewError(f"cannot run {folder.path / graph}.onnx on {self.name}: {error}") from error
+
+        def start() -> Any:
+            try:
+                session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
+                session.disable_fallback()
+                session.run(None, {INPUT: np.zeros(shapes.smallest, np.float32)})
+            except Exception as error:  # its errors share no base class
+                raise CrossviewError(f"cannot run {folder.path / graph}.onnx on {self.name}: {error}") from error
+            return session
+
+        engines = providers[0][1].get("trt_engine_cache_path")
+        session = start_with_engines(Path(engines), graph, start) if engines else start()
         if session.get_providers()[0] != PROVIDERS[self.name]:
             raise CrossviewError(f"runtime={self.name} did not start: its CUDA or TensorRT libraries did not load")
         _log.info("%s runs on %s", graph, self.name)

@@ -1,6 +1,6 @@
 """Writing a rover's topics as a rosbag2 of version 8, which Jazzy plays and Humble reads."""
 
-import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +13,13 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.bag_files import uri_safe
+from crossview_localiser.io.files import cannot_write
 from crossview_localiser.io.images import encode
+from crossview_localiser.io.outputs import new_folder
 
 _NEVER = QosTime(9223372036, 854775807)
 _LATCHED = Qos(
@@ -110,18 +111,12 @@ def _nanoseconds(stamp: float) -> int:
 @contextmanager
 def write_bag(path: Path, storage: str = "mcap") -> Iterator[BagWriter]:
     """The bag appears only once it is whole, and never in place of an existing one."""
-    if path.exists():
-        raise CrossviewError(f"{path} exists already: remove it or choose another --out")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=path.parent))
-    except OSError as error:
-        raise CrossviewError(f"cannot write {path}: {error.strerror}") from error
-    try:
-        with tempfile.TemporaryDirectory() as plain:
-            (link := Path(plain) / "scratch").symlink_to(scratch.resolve())  # the folders above may not be URI-safe
-            with Writer(link / uri_safe(path.name), version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
+    with new_folder(path) as folder, tempfile.TemporaryDirectory() as plain:
+        (link := Path(plain) / "scratch").symlink_to(folder.parent.resolve())  # the folders above may not be URI-safe
+        name = uri_safe(folder.name)
+        try:
+            with Writer(link / name, version=8, storage_plugin=StoragePlugin[storage.upper()]) as writer:
                 yield BagWriter(writer)
-        (scratch / uri_safe(path.name)).rename(path)
-    finally:
-        shutil.rmtree(scratch)
+        except sqlite3.Error as error:
+            raise cannot_write(path, error) from error
+        folder.with_name(name).rename(folder)

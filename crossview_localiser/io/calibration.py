@@ -9,7 +9,8 @@ import yaml
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.camera import Camera
-from crossview_localiser.io.files import read_yaml, write_atomically
+from crossview_localiser.io.files import write_atomically
+from crossview_localiser.io.text import read_yaml
 
 _MODELS = {"radtan": "plumb_bob", "none": "plumb_bob", "": "plumb_bob", "equi": "equidistant", "fisheye": "equidistant"}
 

@@ -31,9 +31,12 @@ def read_elevation(path: Path, frame: MapFrame, map_path: Path | None = None) ->
     x, y, yaw = se2.compose(frame.pose, np.array([-margin, -margin, 0])).tolist()
     grid = MapFrame(width, height, resolution, (x, y, yaw))
     try:
-        with rasters.warped(
-            raster, source, grid, target, dtype="float64", nodata=np.nan, resampling=Resampling.bilinear
-        ) as view:
+        with (
+            rasters.gdal(),
+            rasters.warped(
+                raster, source, grid, target, dtype="float64", nodata=np.nan, resampling=Resampling.bilinear
+            ) as view,
+        ):
             heights = view.read(1) * raster.dataset.scales[0]
     except (RasterioError, OSError) as error:
         raise CrossviewError(f"cannot read the elevation model {path}: {error.__cause__ or error}") from error

@@ -1,53 +1,56 @@
-"""Text in, and bytes out without ever leaving half a file."""
+"""Bytes in, and bytes out without ever leaving half a file. This imports only the standard library."""
 
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
-
-import yaml
-from charset_normalizer import from_bytes
 
 from crossview_localiser.errors import CrossviewError
 
 
-def read_bytes(path: Path, what: str) -> bytes:
+def read_bytes(path: Path, what: str, limit: int = 2_000_000_000) -> bytes:
     try:
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size  # zero for a pipe
+            content = b"" if size > limit else stream.read() if size else stream.read(limit + 1)
     except OSError as error:
         raise CrossviewError(f"cannot read the {what} {path}: {error.strerror}") from error
-
-
-def read_text(path: Path, what: str) -> str:
-    text = from_bytes(read_bytes(path, what)).best()
-    if text is None:
-        raise CrossviewError(f"the {what} {path} is not a text file")
-    return str(text)
-
-
-def read_yaml(path: Path, what: str) -> dict[str, Any]:
-    try:
-        content = next(yaml.safe_load_all(read_text(path, what).replace("\u00a0", " ")), None)
-    except yaml.YAMLError as error:
-        raise CrossviewError(f"the {what} {path} is not valid YAML: {error}") from error
-    if not isinstance(content, dict):
-        raise CrossviewError(f"the {what} {path} should hold 'name: value' lines")
+    if max(size, len(content)) > limit:
+        raise CrossviewError(f"the {what} {path} is larger than the limit of {limit / 1e6:g} MB")
     return content
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Makes the folder of `path`, and turns a full or read-only disk into one line."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
-        partial.replace(path)
+        yield
     except OSError as error:
-        raise CrossviewError(f"cannot write {path}: {error.strerror}") from error
+        raise cannot_write(path, error.strerror or error) from error
+
+
+def cannot_write(path: Path, cause: object) -> CrossviewError:
+    shown = re.sub(r"\.partial-\w+/", "", str(path))  # the place where a new folder is made is not the user's name
+    return CrossviewError(f"cannot write {shown}: {cause}")
+
+
+def partial_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """In place of whatever is there. What a user names with --out goes through `io.outputs`."""
+    partial = partial_name(path)
+    try:
+        with writing(path):
+            partial.write_bytes(content.encode() if isinstance(content, str) else content)
+            partial.replace(path)
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()
 
 
@@ -57,13 +60,6 @@ def write_cache(path: Path, content: bytes | str) -> None:
         write_atomically(path, content)
     except CrossviewError as error:
         logging.getLogger(__name__).warning("%s", error)
-
-
-def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
-    sources = {path.resolve() for path in inputs if path is not None}
-    for output in outputs:
-        if output.resolve() in sources:
-            raise CrossviewError(f"{output} is one of the inputs: choose another --out")
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:
@@ -76,4 +72,4 @@ def natural_order(paths: Iterable[Path]) -> list[Path]:
 
 
 def cache_folder(kind: str) -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "crossview_localiser" / kind
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "crossview_localiser" / kind

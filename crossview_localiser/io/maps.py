@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 import yaml
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import RasterioError
@@ -18,9 +17,7 @@ from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import AerialMap
 from crossview_localiser.io import rasters
 from crossview_localiser.io.files import write_atomically
-from crossview_localiser.io.images import write_image
-
-GDAL_CACHE = {"GDAL_CACHEMAX": 64 << 20}  # bands are read once each; GDAL's default is 5% of the machine
+from crossview_localiser.io.images import encode
 
 
 def read_map(path: Path) -> AerialMap:
@@ -43,12 +40,17 @@ def picture_rows(path: Path, what: str) -> tuple[Callable[[int, int], Array], in
     return _row_reader(dataset, dataset, f"the {what} {path}", True), dataset.width, dataset.height
 
 
-def write_map(path: Path, image: Array, frame: MapFrame) -> None:
+def map_files(path: Path, image: Array, frame: MapFrame) -> dict[Path, bytes | str]:
     """A YAML file, with the image beside it as a PNG."""
-    write_image(path.with_suffix(".png"), image)
-    origin = [float(value) for value in frame.origin]
-    content = {"image": path.with_suffix(".png").name, "resolution": float(frame.resolution), "origin": origin}
-    write_atomically(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True))
+    picture, origin = path.with_suffix(".png"), [float(value) for value in frame.origin]
+    content = {"image": picture.name, "resolution": float(frame.resolution), "origin": origin}
+    text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return {picture: encode(image), path: text}
+
+
+def write_map(path: Path, image: Array, frame: MapFrame) -> None:
+    for file, content in map_files(path, image, frame).items():
+        write_atomically(file, content)
 
 
 def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[..., Array]:
@@ -61,7 +63,7 @@ def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[.
     def rows(top: int, bottom: int, left: int = 0, right: int = source.width) -> Array:
         window = Window(left, top, min(right, source.width) - left, min(bottom, source.height) - top)
         try:
-            with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, **GDAL_CACHE):
+            with rasters.gdal():
                 levels[:] = levels or [_levels(original, bands)]
                 values = source.read(bands, window=window)
                 rgba = np.full((*values.shape[1:], 4), 255, np.uint8)

@@ -8,8 +8,8 @@ import numpy as np
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.io.files import read_text
 from crossview_localiser.io.tables import Row, Table
+from crossview_localiser.io.text import read_text
 
 UNITS = {"meters": 1.0, "centimeters": 0.01, "millimeters": 0.001}
 _WANTED = [("position", axis) for axis in "xyz"] + [("rotation", axis) for axis in "xyzw"]

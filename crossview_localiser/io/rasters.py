@@ -17,11 +17,13 @@ from rasterio.warp import transform as reproject_points
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.io.files import read_yaml
+from crossview_localiser.io.text import read_yaml
 
 MAX_SIDE = 40_000
 FINEST, COARSEST = 0.0002, 10.0  # metres a pixel
 LOCAL = CRS.from_proj4("+proj=eqc +R=6371000")  # stands in on both sides where a file names no projection
+# Formats whose files only name a server.
+_SERVICES = {"WMS", "WMTS", "WCS", "OGCAPI", "DAAS", "EEDAI", "PLMOSAIC", "NGW", "STACIT", "STACTA", "GTI", "HTTP"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +33,33 @@ class Raster:
     crs: CRS | None
 
 
+def gdal() -> Any:
+    """The options under which every raster is opened and read."""
+    return rasterio.Env(
+        GDAL_CACHEMAX=64 << 20,  # bands are read once each; GDAL's default is 5% of the machine
+        # Otherwise a file that was cut short reads as zeros, or stray memory, with no error.
+        GDAL_ERROR_ON_LIBJPEG_WARNING=True,
+        GDAL_PNG_WHOLE_IMAGE_OPTIM=False,
+        GDAL_ONE_BIG_READ=False,
+    )
+
+
 def open_dataset(path: Path, what: str) -> Any:
+    if path.is_dir():
+        raise CrossviewError(f"the {what} {path} is a folder: give one picture, stitching photographs into it first")
     if not path.is_file():
-        raise CrossviewError(f"the {what} {path} does not exist")
+        raise CrossviewError(f"the {what} {path} {'is not a plain file' if path.exists() else 'does not exist'}")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), gdal() as environment:
             warnings.simplefilter("ignore", NotGeoreferencedWarning)
-            dataset = rasterio.open(path)
+            drivers = [name for name in environment.drivers() if name not in _SERVICES]
+            dataset = rasterio.DatasetReader(path.absolute(), driver=drivers)
+            absent = [name for name in dataset.files if not Path(name).exists()]
     except (RasterioError, OSError) as error:
         raise CrossviewError(f"cannot read the {what} {path}: {error}") from error
+    if absent or not dataset.count:
+        held = f"refers to {absent[0]}, which is not a file on this machine" if absent else "holds no single picture"
+        raise CrossviewError(f"the {what} {path} {held}")
     if max(dataset.shape) > MAX_SIDE:
         raise CrossviewError(
             f"the {what} {path} is {dataset.width}x{dataset.height} px; the limit is {MAX_SIDE} a side"

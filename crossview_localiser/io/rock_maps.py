@@ -2,10 +2,9 @@
 
 import hashlib
 import io
-import tempfile
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,9 @@ from rasterio.windows import Window
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
-from crossview_localiser.io.files import cache_folder, read_bytes, write_atomically, write_cache
-from crossview_localiser.io.maps import GDAL_CACHE, picture_rows
+from crossview_localiser.io.files import cache_folder, write_cache
+from crossview_localiser.io.maps import picture_rows
+from crossview_localiser.io.rasters import gdal
 
 NO_DATA_GREY = 64
 _CACHE_VERSION = 1
@@ -51,33 +51,31 @@ def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
     return RockMap.from_cells(bands(0), frame) if ones and not white else rocks
 
 
-def write_rock_map(path: Path, rocks: RockMap) -> None:
-    """A PNG or, which takes less memory for a large map, a TIFF."""
+def encode_rock_map(path: Path, rocks: RockMap) -> bytes:
+    """A PNG or, which takes less memory for a large map, a TIFF. In memory, as GDAL reports no full disk."""
     frame, is_png = rocks.frame, path.suffix.lower() == ".png"
     if not is_png and path.suffix.lower() not in (".tif", ".tiff"):
         raise CrossviewError(f"a rock map is written as .png or .tif, not as {path.name}")
     options = {"driver": "PNG"} if is_png else {"driver": "GTiff", "compress": "deflate"}
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(), rasterio.Env(**GDAL_CACHE):
+    with rasterio.MemoryFile() as memory, warnings.catch_warnings(), gdal():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        partial = Path(scratch) / "rocks"
-        with rasterio.open(
-            partial, "w", width=frame.width, height=frame.height, count=1, dtype="uint8", **options
-        ) as out:
+        with memory.open(width=frame.width, height=frame.height, count=1, dtype="uint8", **options) as out:
             for top, bottom in frame.bands():
                 band = rocks.rock(top, bottom) | (rocks.unknown(top, bottom) & NO_DATA_GREY)
                 out.write(band, 1, window=Window(0, top, frame.width, bottom - top))
-        write_atomically(path, read_bytes(partial, "rock map"))
+        return bytes(memory.read())
 
 
 def cached_rock_map(aerial: AerialMap, fingerprint: str, make: Callable[[], RockMap]) -> RockMap:
     """The rock map that a segmenter made of this picture before, or else a new one."""
-    key = repr((_CACHE_VERSION, aerial.digest(), aerial.frame.width, aerial.frame.height, fingerprint))
+    frame = aerial.frame
+    key = repr((_CACHE_VERSION, aerial.digest(), frame.width, frame.height, fingerprint))
     path = cache_folder("rock_maps") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
-    try:
-        with np.load(path) as stored:
-            return RockMap(stored["rock"], stored["unknown"], aerial.frame)
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        rocks = make()
+    with suppress(Exception), np.load(path) as stored:  # damage can look like anything, and is a miss
+        layers = stored["rock"], stored["unknown"]
+        if all(bits.dtype == np.uint8 and bits.shape == (frame.height, -(-frame.width // 8)) for bits in layers):
+            return RockMap(*layers, frame)
+    rocks = make()
     content = io.BytesIO()
     np.savez_compressed(content, rock=rocks.rock_bits, unknown=rocks.unknown_bits)
     write_cache(path, content.getvalue())

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.files import read_text
+from crossview_localiser.io.text import read_text
 
 # A blank row, or a comment; but not a spreadsheet's #N/A or #VALUE!, which stands for a missing number.
 _IGNORED = re.compile(r'[\s,;"]*($|#(?!N/A|[A-Z/0]+[!?]))')

@@ -37,11 +37,14 @@ def read_trajectory(path: Path) -> Trajectory:
 
 
 def write_tum(path: Path, trajectory: Trajectory) -> None:
-    lines = (
+    write_atomically(path, tum_text(trajectory))
+
+
+def tum_text(trajectory: Trajectory) -> str:
+    return "".join(
         " ".join(f"{value:.6f}" for value in (stamp, *pose[:3, 3], *se3.to_quaternion(pose[:3, :3]))) + "\n"
         for stamp, pose in zip(trajectory.stamps, trajectory.poses, strict=True)
     )
-    write_atomically(path, "".join(lines))
 
 
 def stamps_in_names(names: list[str]) -> Array | None:

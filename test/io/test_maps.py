@@ -11,7 +11,7 @@ from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
 from crossview_localiser.io.elevation import read_elevation
 from crossview_localiser.io.images import write_image
 from crossview_localiser.io.maps import read_map, write_map
-from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map, write_rock_map
+from crossview_localiser.io.rock_maps import cached_rock_map, encode_rock_map, read_rock_map
 
 MARS = "+proj=eqc +lat_ts=18.4 +lon_0=77.4 +R=3396190"
 MOON_POLE = "+proj=stere +lat_0=-90 +lon_0=0 +R=1737400"
@@ -125,7 +125,8 @@ def test_a_plain_picture_is_no_map(tmp_path):
 def test_a_rock_map_survives_an_image_editor(saved_as, tmp_path):
     frame, grid = MapFrame(90, 60, 0.05), cells(GREY > 200, np.tile(np.arange(90) >= 20, (60, 1)))
     write_map(tmp_path / "map.yaml", GREY, frame)
-    write_rock_map(tmp_path / "rocks.png", rocks := RockMap.from_cells([grid], frame))
+    rocks = RockMap.from_cells([grid], frame)
+    (tmp_path / "rocks.png").write_bytes(encode_rock_map(tmp_path / "rocks.png", rocks))
     if saved_as:
         Image.open(tmp_path / "rocks.png").convert(saved_as).save(tmp_path / "rocks.png")
     again = read_rock_map(tmp_path / "rocks.png", read_map(tmp_path / "map.yaml"))

@@ -1,0 +1,19 @@
+"""What libraries read from the environment when they are imported, so the package sets it before importing any."""
+
+import os
+
+from crossview_localiser.io.files import cache_folder
+
+
+def confine_libraries() -> None:
+    """No telemetry, and no files outside our own cache. Whatever the user has set stands."""
+    defaults = {
+        "ORT_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "DISABLE_SAFETENSORS_CONVERSION": "1",  # transformers would ask a web service to convert pickled weights
+        "PROJ_NETWORK": "OFF",
+        "NUMBA_CACHE_DIR": str(cache_folder("kernels")),
+        "MPLCONFIGDIR": str(cache_folder("matplotlib")),
+        "CUDA_CACHE_PATH": str(cache_folder("cuda")),
+    }
+    os.environ.update({name: value for name, value in defaults.items() if not os.environ.get(name)})
