@@ -13,6 +13,7 @@ from crossview_localiser.measurement.landmarks.catalogue import Catalogue
 from crossview_localiser.measurement.landmarks.matching import FARTHEST
 
 _ANCHORS = 7
+_MOST_PAIRS = 2_000_000  # of rocks for two blobs, which bounds time and memory on a map of speckle
 _GATE = 2.3  # standard deviations
 
 
@@ -94,6 +95,10 @@ def _pair_up(
     )
     widest = np.sqrt((a**2 + b**2 - 2 * a * b * cos).max())
     trees = [cKDTree(rocks.xy[side[0]]) for side in (first, second)]
+    if (excess := trees[0].count_neighbors(trees[1], widest) / _MOST_PAIRS) > 1:  # keep the rocks that fit best
+        kept = [np.argsort(side[3])[: 1 + int(0.9 * len(side[3]) / excess**0.5)] for side in (first, second)]
+        first, second = (tuple(part[best] for part in side) for side, best in zip((first, second), kept, strict=True))
+        return _pair_up(blobs, rocks, pair, first, second, most)
     near = trees[0].sparse_distance_matrix(trees[1], widest, output_type="ndarray")
     j, k, apart = near["i"], near["j"], near["v"]
 
