@@ -22,6 +22,7 @@ def add_commands(commands: options.Commands) -> None:
 
 def simulate(args: argparse.Namespace) -> None:
     """Make a site, an aerial map and a drive across it, with the truth."""
+    from crossview_localiser.io.outputs import new_folder
     from crossview_localiser.simulation.scenario import Scenario
 
     if args.out.exists() and any(args.out.iterdir()):
@@ -31,5 +32,6 @@ def simulate(args: argparse.Namespace) -> None:
     scenario = replace(Scenario.random(args.site, args.seed, args.frames), lamp=args.lamp / 100)
     if args.lens != "pinhole":
         scenario = scenario.with_panorama() if args.lens == "panorama" else scenario.with_polarisation()
-    scenario.write(args.out, args.storage, args.images)
+    with new_folder(args.out) as folder:
+        scenario.write(folder, args.storage, args.images)
     print(f"wrote {args.out}; the camera's mount: {scenario.mount}")
