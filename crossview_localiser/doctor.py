@@ -3,9 +3,10 @@
 import importlib.util
 import platform
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -21,12 +22,15 @@ from crossview_localiser.io.bags import Bag
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.replay import views
+from crossview_localiser.sensors.clocks import lead
 from crossview_localiser.sensors.recording import Recording
 from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.session import Session
 from crossview_localiser.view import View
 
 _FRAMES = 12  # views, a few steps apart, that are tried against the map
+_MOST_FRAMES = 200  # while fewer than half of the last `_FRAMES` have tracked
+_LEAD, _LAG = 0.1, 0.5  # seconds by which images' stamps may differ from others'; they take longer to arrive
 
 
 @dataclass(frozen=True)
@@ -84,18 +88,47 @@ def check_drive(parts: Parts, path: Path, topics: Topics, site: SiteMap | None) 
             "topics",
             f"{len(recording)} images on {found.image}; calibration on {found.camera_info or 'no topic'}",
         )
-        steps, last = list[tuple[View, Odometry | None]](), -np.inf
-        for stamp, view, _ in islice(views(recording, parts), 30 * _FRAMES):
-            if isinstance(view, View) and stamp - last > 0.9 and len(steps) < _FRAMES:
-                steps.append((view, recording.rig.odometry(last := stamp)))
-            if len(steps) == _FRAMES:
-                break
-    if not steps:
-        raise CrossviewError(f"none of the first images makes a view: {view}")
+        yield from _check_clocks(bag, found)
+        drive = _steps(parts, recording)
+        steps = list(islice(drive, _FRAMES))
+        yield from _check_sensors(parts, recording, steps)
+        if site:
+            yield from _check_together(parts, site, steps[0][0].mount.height, chain(steps, drive))
+
+
+def _steps(parts: Parts, recording: Recording) -> Iterator[tuple[View, Odometry | None]]:
+    """About one view a second."""
+    last, failures = -np.inf, 0
+    for stamp, view, _ in views(recording, parts):
+        failures = 0 if isinstance(view, View) else failures + 1
+        if failures == 30 * _FRAMES:
+            raise CrossviewError(f"{failures} images in a row make no view: {view}")
+        if isinstance(view, View) and abs(stamp - last) > 0.9:
+            yield view, recording.rig.odometry(last := stamp)
+
+
+def _check_clocks(bag: Bag, topics: Topics) -> Iterator[Finding]:
+    camera, moving = lead(bag, topics.image), [topic for topic in topics.transforms if not topic.endswith("_static")]
+    for topic in filter(None, (topics.odom or next(iter(moving), ""), topics.imu)):
+        if camera is not None and (other := lead(bag, topic)) is not None and not -_LAG < camera - other < _LEAD:
+            yield Finding(
+                "FAULT" if abs(camera - other) > 1 else "note",
+                "clocks",
+                f"for messages recorded together, the stamps of {topics.image} are {abs(camera - other):.1f} s "
+                f"{'ahead of' if camera > other else 'behind'} those of {topic}: "
+                "unless one arrives that late, stamp both by one clock",
+            )
+
+
+def _check_sensors(parts: Parts, recording: Recording, steps: list[tuple[View, Odometry | None]]) -> Iterator[Finding]:
+    found = recording.topics
     first = steps[0][0]
     has_odometry, has_imu = any(odometry for _, odometry in steps), any(view.attitude for view, _ in steps)
     yield _either(
-        has_odometry, "odometry", found.odom or ("on /tf" if has_odometry else "none"), "visual odometry stands in"
+        has_odometry,
+        "odometry",
+        found.odom or ("on /tf" if has_odometry else "none"),
+        recording.rig.motion.fault or "visual odometry stands in",
     )
     yield _either(has_imu, "imu", found.imu if has_imu else "no attitude", "optional; it helps on slopes")
     field_of_view = np.degrees(2 * np.arctan(first.camera.width / 2 / first.camera.fx))
@@ -105,17 +138,23 @@ def check_drive(parts: Parts, path: Path, topics: Topics, site: SiteMap | None) 
         f"{first.camera.model}, about {field_of_view:.0f}° wide",
         "a wider lens sees more rocks",
     )
+    across, down = (first.camera.cx + 0.5) / first.camera.width, (first.camera.cy + 0.5) / first.camera.height
+    yield _either(
+        max(abs(across - 0.5), abs(down - 0.5)) < 0.08,
+        "centre",
+        f"the principal point is {across:.0%} across the image and {down:.0%} down",
+        "unless the image is a crop, the calibration is for another size",
+    )
     yield _either(0 <= first.mount.pitch < 0.7, "mount", str(first.mount), "a pitch of 10° to 25° down works best")
     if parts.needs_rocks:
         seen = float(np.median([len(find_blobs(view).drop) for view, _ in steps]))
         advice = "too few for a quick fix; try 'crossview adapt' if rocks are being missed, or measurement=birdseye"
         yield _either(seen >= 4, "rocks in view", f"{seen:.0f} usable in a typical frame", advice)
-    if site:
-        yield from _check_together(parts, site, steps)
 
 
-def _check_together(parts: Parts, site: SiteMap, steps: list[tuple[View, Odometry | None]]) -> Iterator[Finding]:
-    height = steps[0][0].mount.height
+def _check_together(
+    parts: Parts, site: SiteMap, height: float, steps: Iterator[tuple[View, Odometry | None]]
+) -> Iterator[Finding]:
     if site.rocks:
         pixels = height / site.frame.resolution
         yield _either(
@@ -127,9 +166,19 @@ def _check_together(parts: Parts, site: SiteMap, steps: list[tuple[View, Odometr
         yield _either(in_reach >= 4, "rock density", f"{count} rocks, {in_reach:.0f} in a typical view", advice)
     session = Session(parts)
     session.set_map(site)
-    fixed = [estimate for step in steps if (estimate := session.step(*step)) and estimate.pose]
-    advice = "check that the map is of this site, its resolution, and the camera's height"
-    yield _either(bool(fixed), "trial", f"{len(fixed)} of the first {len(steps)} views tracked", advice)
+    fixed, recent, tried = [], deque[bool](maxlen=_FRAMES), 0
+    for tried, step in enumerate(islice(steps, _MOST_FRAMES), 1):
+        estimate = session.step(*step)
+        recent.append(bool(estimate and estimate.pose))
+        fixed += [estimate] if estimate and estimate.pose else []
+        if tried >= _FRAMES and 2 * sum(recent) >= _FRAMES:
+            break
+    text = f"{len(fixed)} of the first {tried} views tracked"
+    advice = "see the notes above, and check that the map is of this site, its resolution, and the camera's height"
+    if 2 * sum(recent) >= len(recent) or 4 * len(fixed) >= tried:
+        yield _either(2 * len(fixed) >= tried, "trial", text, advice)
+    else:
+        yield Finding("FAULT", "trial", f"{text}: {advice}")
     if tilts := [estimate.tilt for estimate in fixed if estimate.tilt]:
         roll, pitch = np.degrees(np.median(tilts, axis=0))
         text = f"the ground lies {pitch:+.1f}° in pitch and {roll:+.1f}° in roll from where the mount puts it"

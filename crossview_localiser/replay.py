@@ -13,6 +13,7 @@ from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import list_images, read_mask
 from crossview_localiser.localiser import Estimate
+from crossview_localiser.sensors.mounting import seen_upright
 from crossview_localiser.sensors.odometry import SlamOdometry
 from crossview_localiser.sensors.recording import Frame, Recording
 from crossview_localiser.session import LATE, Session
@@ -77,8 +78,9 @@ def views(recording: Recording, parts: Parts, masks: Path | None = None) -> Iter
 def _view(frame: Frame, recording: Recording, parts: Parts, mask_file: Path | None) -> tuple[View, float]:
     rig, image = recording.rig, parts.working_image(frame.pixels())
     height, width = image.shape[:2]
-    rig.camera(width, height)  # a missing calibration or mount fails before the time of segmenting is spent
-    rig.mount(frame.frame_id, frame.stamp)
+    # A missing calibration or mount fails before the time of segmenting is spent.
+    rig.camera(width, height, frame.frame_id)
+    mount = rig.mount(frame.frame_id, frame.stamp)
     started = time.perf_counter()
-    mask = resize(read_mask(mask_file), width, height) if mask_file else parts.mask(image)
+    mask = resize(read_mask(mask_file), width, height) if mask_file else seen_upright(parts.mask, image, mount)
     return rig.view(frame.stamp, frame.frame_id, mask, image), 1000 * (time.perf_counter() - started)

@@ -2,11 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from crossview_localiser.arrays import Array
 from crossview_localiser.assembly import Parts
 from crossview_localiser.filtering.odometry import Odometry
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.maps import SiteMap
+from crossview_localiser.geometry.stretch import Stretch
+from crossview_localiser.geometry.true_scale import at_true_scale
 from crossview_localiser.localiser import Estimate, Localiser, State
 from crossview_localiser.sensors.timeline import Chronology
 from crossview_localiser.view import View
@@ -18,7 +24,10 @@ Hint = Gaussian | Sequence[float] | None
 
 
 class Session:
-    """Makes the localiser once both a map and the camera's height are known, and restarts it when time does."""
+    """Makes the localiser once both a map and the camera's height are known, and restarts it when time does.
+
+    Hints and poses are in the map's own coordinates. The localiser works in true metres, where those differ.
+    """
 
     def __init__(self, parts: Parts, initial_pose: Hint = None, initial_yaw: float | None = None) -> None:
         self._parts, self._initial = parts, (initial_pose, initial_yaw)
@@ -39,8 +48,14 @@ class Session:
 
     def set_map(self, site: SiteMap) -> None:
         if self.localiser:
-            self.localiser.change_map(site.frame, self._parts.measurements(site, self._height))
+            true = at_true_scale(site)
+            self.localiser.change_map(true.frame, self._parts.measurements(true, self._height))
         self.site = site
+
+    def particles(self) -> Array:
+        poses = self.localiser.hypotheses.poses() if self.localiser else np.zeros((0, 3))
+        stretch = self.site and self.site.frame.to_ground
+        return stretch.inverse.poses(poses) if stretch else poses
 
     def restart(self, hint: Hint = None) -> None:
         """From the next view on, start from `hint`, or search the whole map."""
@@ -58,8 +73,20 @@ class Session:
             self._pending = self._initial
         if self.localiser is None:
             _log.info("the camera's mount: %s", view.mount)
-            self.localiser, self._height = self._parts.localiser(self.site, view.mount.height), view.mount.height
+            self._height = view.mount.height
+            self.localiser = self._parts.localiser(at_true_scale(self.site), self._height)
+        stretch = self.site.frame.to_ground
         if self._pending:
             (hint, yaw), self._pending = self._pending, None
-            self.localiser.start(hint if hint is None or isinstance(hint, Gaussian) else self.localiser.hint(hint), yaw)
-        return self.localiser.step(view, odometry)
+            hint = hint if hint is None or isinstance(hint, Gaussian) else self.localiser.hint(hint)
+            self.localiser.start(*(_on_ground(stretch, hint, yaw) if stretch else (hint, yaw)))
+        estimate = self.localiser.step(view, odometry)
+        return (
+            replace(estimate, guess=stretch.inverse.gaussian(estimate.guess))
+            if stretch and estimate.guess
+            else estimate
+        )
+
+
+def _on_ground(stretch: Stretch, hint: Gaussian | None, yaw: float | None) -> tuple[Gaussian | None, float | None]:
+    return hint and stretch.gaussian(hint), None if yaw is None else float(stretch.yaw(yaw))

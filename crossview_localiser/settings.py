@@ -1,7 +1,7 @@
 """The one typed schema behind ROS parameters, `--params FILE` and `--set NAME=VALUE`."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.text import read_yaml
+from crossview_localiser.io.parameters import flatten, parameters_in
 
 RuntimeName = Literal["auto", "tensorrt", "cuda", "torch", "cpu"]
 SegmenterName = Literal["compact", "llmdet_sam2", "sam2_grid", "dinov2"]
@@ -111,6 +111,11 @@ class Settings(_Group):
     sam2: Sam2Settings = Sam2Settings()
     llmdet: LlmdetSettings = LlmdetSettings()
 
+    @field_validator("format_version", mode="before")
+    @classmethod
+    def _the_version_may_be_text(cls, value: object) -> object:
+        return int(value) if isinstance(value, str) and value.isdecimal() else value
+
     @field_validator("measurement", mode="before")
     @classmethod
     def _known_measurements(cls, value: object) -> str:
@@ -125,7 +130,7 @@ class Settings(_Group):
 
     def flat(self) -> dict[str, Any]:
         """Every setting by its dotted name; `None` where it is derived."""
-        return dict(_flatten(self.model_dump()))
+        return dict(flatten(self.model_dump()))
 
     def changed(self, values: Mapping[str, Any]) -> "Settings":
         """These settings with some values, by dotted name, replaced."""
@@ -151,15 +156,8 @@ class Settings(_Group):
 
 
 def read_parameters(path: Path) -> dict[str, Any]:
-    """Dotted names and values from a ROS parameter file, whichever nodes it names, or from plain YAML."""
-    values = _flatten(read_yaml(path, "parameter file"))
-    named = {name.rpartition("ros__parameters.")[2]: value for name, value in values}
-    return {name: value for name, value in named.items() if name not in NODE_PARAMETERS}
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
+    """The settings in a ROS parameter file, or in plain YAML, by their dotted names."""
+    # A group whose lines are all commented out has no value.
+    groups = {name for name, value in Settings() if isinstance(value, _Group)}
+    values = {name: value for name, value in parameters_in(path).items() if value is not None or name not in groups}
+    return {name: value for name, value in values.items() if name not in NODE_PARAMETERS}

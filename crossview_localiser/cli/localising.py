@@ -1,7 +1,7 @@
 """`demo`, `replay` and `locate`."""
 
 import argparse
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from crossview_localiser.cli import options
@@ -80,9 +80,7 @@ def replay(args: argparse.Namespace) -> None:
     session = Session(parts, args.initial_pose, args.initial_yaw)
     with Bag(args.bag) as bag:
         recording = Recording(bag, settings, options.topics_of(args))
-        if settings.motion == "odometry" and not (
-            slam or recording.topics.odom or bag.of_kind("TFMessage", "tfMessage")
-        ):
+        if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
             raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
         session.set_map(site := parts.site(args.map, args.map_rocks, args.dem))
         record = Record(len(recording))
@@ -106,10 +104,14 @@ def replay(args: argparse.Namespace) -> None:
 
 def locate(args: argparse.Namespace) -> None:
     """Find where one image was taken. The mount comes from --set camera.height=... and its siblings."""
+    import numpy as np
+
     from crossview_localiser import locate as core
     from crossview_localiser.assembly import Parts
     from crossview_localiser.geometry.resizing import shrink
+    from crossview_localiser.geometry.true_scale import at_true_scale
     from crossview_localiser.io.images import read_mask, read_pixels
+    from crossview_localiser.sensors.mounting import seen_upright
     from crossview_localiser.sensors.rig import Rig
 
     parts = Parts(settings := options.settings_of(args))
@@ -122,11 +124,20 @@ def locate(args: argparse.Namespace) -> None:
     if args.mask and parts.needs_pictures:
         raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
     image = None if args.mask else parts.working_image(read_pixels(args.image))
-    mask = shrink(read_mask(args.image), settings.camera.working_size) if image is None else parts.mask(image)
-    view = Rig(settings).view(0.0, "", mask, image)
-    localiser = parts.localiser(parts.site(args.map, args.map_rocks, args.dem), view.mount.height)
-    localiser.start(yaw=args.initial_yaw)
+    rig, size = Rig(settings), settings.camera.working_size
+    mask = shrink(read_mask(args.image), size) if image is None else seen_upright(parts.mask, image, rig.mount("", 0.0))
+    view = rig.view(0.0, "", mask, image)
+    site = parts.site(args.map, args.map_rocks, args.dem)
+    localiser, stretch, yaw = (
+        parts.localiser(at_true_scale(site), view.mount.height),
+        site.frame.to_ground,
+        args.initial_yaw,
+    )
+    localiser.start(yaw=float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
     places, decisive = core.locate(localiser, view)
+    if stretch:
+        own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
+        places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]
     if args.json:
         options.show({"poses": [asdict(place) for place in places], "confirmed": decisive}, as_json=True)
         return

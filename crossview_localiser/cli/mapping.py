@@ -54,9 +54,8 @@ def rectify(args: argparse.Namespace) -> None:
     paths, inputs = (args.out, args.out.with_suffix(".png")), (args.photo, args.camera, args.markers)
     outputs = Outputs("map rectify", paths, inputs, lambda _: is_rectified_map(args.out))
     photo, markers = read_image(args.photo), read_markers(args.markers)
-    ground = fit_ground(
-        markers[:, :2], markers[:, 2:], photo.shape[1], photo.shape[0], args.camera and read_calibration(args.camera)
-    )
+    camera = args.camera and read_calibration(args.camera).camera
+    ground = fit_ground(markers[:, :2], markers[:, 2:], photo.shape[1], photo.shape[0], camera)
     image, frame = ground.lay_out(photo, args.resolution)
     with outputs:
         for path, content in map_files(args.out, image, frame).items():

@@ -78,12 +78,13 @@ def add_map(parser: argparse.ArgumentParser, required: bool = True) -> None:
 def add_topics(parser: argparse.ArgumentParser) -> None:
     for topic in ("image", "camera-info", "odom", "imu"):
         parser.add_argument(f"--{topic}-topic", default="", metavar="TOPIC", help="where the bag has several")
+    parser.add_argument("--tf-namespace", default="", metavar="NAME", help="where the bag has several rovers' TF")
 
 
 def topics_of(args: argparse.Namespace) -> "Topics":
     from crossview_localiser.sensors.topics import Topics
 
-    return Topics(args.image_topic, args.camera_info_topic, args.odom_topic, args.imu_topic)
+    return Topics(args.image_topic, args.camera_info_topic, args.odom_topic, args.imu_topic, args.tf_namespace)
 
 
 def show(values: Mapping[str, Any], as_json: bool) -> None:

@@ -40,7 +40,7 @@ class Record:
         due = len(self.snapshots) * (self.expected - 1) / (_SNAPSHOTS - 1)
         if view and session.localiser and session.site and len(self.results) >= due:
             picture = overlay(view, result.estimate, session.site.rocks)
-            self.snapshots.append(Snapshot(len(self.results), picture, session.localiser.hypotheses.poses()))
+            self.snapshots.append(Snapshot(len(self.results), picture, session.particles()))
         self.results.append(result)
 
     @property

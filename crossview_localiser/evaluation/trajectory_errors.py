@@ -1,15 +1,18 @@
 """How far an estimated trajectory lies from the truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.evaluation.alignment import Similarity, even_samples, icp, length, umeyama
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.trajectory import Trajectory
+
+_Y_TO_Z = se3.transform(se3.rotation(-np.pi / 2, 0, 0), np.zeros(3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,8 @@ class Errors:
 
 def compare(estimate: Trajectory, truth: Trajectory, align: str = "none") -> Errors:
     """Heights count only where the estimate is aligned and has some: the localiser's poses are planar."""
+    if np.ptp(estimate.positions[:, 2]) > 0 and _has_y_upright(truth):
+        estimate, truth = (replace(each, poses=_Y_TO_Z @ each.poses) for each in (estimate, truth))
     stamps, poses = estimate.stamps, estimate.poses
     flat = align == "none" or np.ptp(estimate.positions[:, 2]) == 0
     kept = np.array([1, 1, 0 if flat and (align == "none" or _is_level(truth)) else 1])
@@ -64,9 +69,21 @@ def compare(estimate: Trajectory, truth: Trajectory, align: str = "none") -> Err
                 raise CrossviewError(f"--align {align} needs at least three poses that move")
             fit = umeyama(poses[:, :3, 3], matched[:, :3, 3] * kept, align == "sim3")
     metres = np.linalg.norm((fit(poses[:, :3, 3]) - matched[:, :3, 3]) * kept, axis=1)
-    turned = se3.transform(fit.rotation, np.zeros(3)) @ poses
-    radians = np.abs(se2.wrap(se3.to_planar(turned)[:, 2] - se3.to_planar(matched)[:, 2]))
+    # The heading is that of the poses' own x, unless it points up or down, as an IMU's may.
+    axis = 0 if np.abs(matched[:, 2, 0]).mean() < 0.7 else 2
+    ours, true = poses[:, :3, axis] @ fit.rotation.T, matched[:, :3, axis]
+    radians = np.abs(se2.wrap(np.arctan2(ours[:, 1], ours[:, 0]) - np.arctan2(true[:, 1], true[:, 0])))
     return Errors(stamps, metres, radians, length(path), fit.scale)
+
+
+def _has_y_upright(truth: Trajectory) -> bool:
+    """As in KITTI's, a camera's or Motive's axes: it moves along z as no rover climbs, or it turns about y."""
+    (x, y, z), turns = np.ptp(truth.positions, axis=0), truth.poses[:: 1 + len(truth.poses) // 5000, :3, :3]
+    if not y < 0.5 * z:
+        return False
+    steps = Rotation.from_matrix(turns[1:] @ turns[:-1].transpose(0, 2, 1)).as_rotvec()
+    _, about_y, about_z = np.ptp(np.cumsum(steps, axis=0), axis=0)
+    return bool(z > 0.7 * x or about_y > max(0.7, 2 * about_z))
 
 
 def _is_level(truth: Trajectory) -> bool:

@@ -1,13 +1,14 @@
 """Between a map's pixels and metres: the one place for the y flip and the half pixel."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.stretch import Stretch
 
 BAND = 1024
 """Large rasters are handled this many rows at a time, and never whole."""
@@ -21,6 +22,7 @@ class MapFrame:
     height: int
     resolution: float
     origin: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    to_ground: Stretch | None = field(default=None, repr=False, compare=False)  # where its metres are not true ones
 
     @classmethod
     def covering(cls, corners: Array, resolution: float) -> "MapFrame":

@@ -12,8 +12,9 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.importing import mocap
-from crossview_localiser.io.motive import is_motive, read_motive
-from crossview_localiser.io.trajectories import read_trajectory
+from crossview_localiser.io.motive import MAX_BYTES, is_motive, read_motive
+from crossview_localiser.io.tables import Table
+from crossview_localiser.io.trajectories import trajectory_in
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class Tracking:
 
 def read_truth(tracking: Tracking, footage: Iterator[tuple[float, Array]]) -> tuple[Trajectory, str, float]:
     """The base's poses on the footage's clock, the axis that was up, and how far ahead the poses' clock ran."""
-    if is_motive(tracking.path):
-        markers = read_motive(tracking.path, tracking.body)
+    if is_motive(table := Table(tracking.path, "pose file", MAX_BYTES)):
+        markers = read_motive(table, tracking.body)
     else:
-        markers = read_trajectory(tracking.path)
+        markers = trajectory_in(table)
         markers.poses[:, :3, 3] *= tracking.scale
     if not markers.timed:
         raise CrossviewError(f"{tracking.path} has no timestamps")

@@ -45,10 +45,12 @@ def _whole(part: Path, scratch: Path) -> Path | None:
         with part.open("rb") as packed, (source := scratch / name).open("wb") as unpacked:
             zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
     form = _FORMATS[_bare(part).suffix]
-    if part.suffix != ".active" and not form.is_torn(source):
+    is_torn = part.suffix == ".active" or form.is_torn(source)
+    if not is_torn and not form.has_unknown_types(source):
         if part.suffix == ".db3" and uri_safe(str(part)) != str(part):
             (source := scratch / name).symlink_to(part.resolve())
         return source
     count = form.mend(source, copy := scratch / f"mended-{name}")
-    logging.getLogger(__name__).warning("%s was cut short; %d messages were recovered", part, count)
+    if is_torn:
+        logging.getLogger(__name__).warning("%s was cut short; %d messages were recovered", part, count)
     return copy if count else None

@@ -1,51 +1,45 @@
-"""Cameras from `CameraInfo` messages and from ROS and Kalibr calibration files."""
+"""Calibration files: ROS's, OpenCV's and Kalibr's, and a `CameraInfo` as `topic echo` prints it."""
 
-from dataclasses import replace
+import re
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import yaml
 
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.calibration import Calibration
 from crossview_localiser.geometry.camera import Camera
-from crossview_localiser.io.files import write_atomically
-from crossview_localiser.io.text import read_yaml
+from crossview_localiser.io.files import read_bytes, write_atomically
+from crossview_localiser.io.text import MAX_BYTES, read_yaml
 
-_MODELS = {"radtan": "plumb_bob", "none": "plumb_bob", "": "plumb_bob", "equi": "equidistant", "fisheye": "equidistant"}
+# Each field's names, in lower case and without separators.
+_NAMES = {
+    "image_width": "imagewidth width",
+    "image_height": "imageheight height",
+    "size": "resolution imagesize",
+    "camera_matrix": "cameramatrix k intrinsicmatrix intrinsics mtx",
+    "distortion_coefficients": "distortioncoefficients distortioncoeffs distcoeffs distcoeff distortion dist d",
+    "distortion_model": "distortionmodel",
+    "rectification_matrix": "rectificationmatrix r",
+    "projection_matrix": "projectionmatrix p",
+    **{name: name.replace("_", "") for name in ("roi", "binning_x", "binning_y", "camera_model", "fisheye_model")},
+}
+_FIELDS = {name: field for field, names in _NAMES.items() for name in names.split()}
 
 
-def camera_from_info(info: Any, rectified: bool = False) -> Camera:
-    """The camera of the images as they are published: after the region of interest and binning."""
-    k, d, p = (getattr(info, name) if hasattr(info, name) else getattr(info, name.upper()) for name in "kdp")
-    camera = _camera(info.width, info.height, k, info.distortion_model, d, p if rectified else None)
-    if info.roi.width and info.roi.height:
-        cx, cy = camera.cx - info.roi.x_offset, camera.cy - info.roi.y_offset
-        camera = replace(camera, width=int(info.roi.width), height=int(info.roi.height), cx=cx, cy=cy)
-    return camera.resized(camera.width // max(1, info.binning_x), camera.height // max(1, info.binning_y))
-
-
-def read_calibration(path: Path, rectified: bool = False) -> Camera:
-    content = read_yaml(path, "calibration")
+def read_calibration(path: Path, rectified: bool = False) -> Calibration:
+    content = _read_xml(path) if path.suffix.lower() == ".xml" else read_yaml(path, "calibration")
     try:
-        if cameras := [name for name in content if str(name).startswith("cam") and str(name)[3:].isdigit()]:
+        if cameras := [name for name in content if re.fullmatch(r"cam\d+", name)]:
             if len(cameras) > 1:
                 raise CrossviewError(f"it holds {', '.join(cameras)}: keep only the camera that took the images")
-            return _kalibr(content[cameras[0]])
-        if "camera_matrix" not in content and "k" in content:  # what `ros2 topic echo` prints
-            size, lens = (content["width"], content["height"]), (content["distortion_model"], content["d"])
-            return _camera(*size, content["k"], *lens, content["p"] if rectified else None)
-        return _camera(
-            content["image_width"],
-            content["image_height"],
-            content["camera_matrix"]["data"],
-            content.get("distortion_model", "plumb_bob"),
-            content.get("distortion_coefficients", {}).get("data", ()),
-            content["projection_matrix"]["data"] if rectified and "projection_matrix" in content else None,
-        )
+            content = content[cameras[0]]
+        return _calibration(_fields(content), rectified)
     except KeyError as error:
         raise CrossviewError(f"the calibration {path} has no {error}") from error
-    except (TypeError, ValueError, AttributeError, CrossviewError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError, CrossviewError) as error:
         raise CrossviewError(f"cannot use the calibration {path}: {error}") from error
 
 
@@ -61,24 +55,50 @@ def write_calibration(path: Path, camera: Camera) -> None:
     write_atomically(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None))
 
 
-def _kalibr(entry: dict[str, Any]) -> Camera:
-    if entry.get("camera_model", "pinhole") != "pinhole":
-        raise CrossviewError(
-            f"its camera_model is {entry['camera_model']}; calibrate as pinhole-radtan or pinhole-equi"
-        )
-    (fx, fy, cx, cy), (width, height) = entry["intrinsics"], entry["resolution"]
-    lens = entry.get("distortion_model", "none"), entry.get("distortion_coeffs", ())
-    return _camera(width, height, [fx, 0, cx, 0, fy, cy, 0, 0, 1], *lens, None)
+def _read_xml(path: Path) -> dict[str, Any]:
+    """OpenCV's storage: a matrix keeps its numbers in `data`."""
+    try:
+        root = ElementTree.fromstring(read_bytes(path, "calibration", MAX_BYTES).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise CrossviewError(f"the calibration {path} is not valid XML: {error}") from error
+    words = {entry.tag: entry.findtext("data", entry.text or "").replace('"', "").split() for entry in root}
+    return {name: found[0] if len(found) == 1 else found for name, found in words.items()}
 
 
-def _camera(width: int, height: int, k: Any, model: str, distortion: Any, projection: Any) -> Camera:
-    matrix = np.array(k, dtype=float).reshape(3, 3)
-    if projection is not None:
-        model, distortion = "plumb_bob", ()
-        if np.any(np.array(projection, dtype=float)):
-            matrix = np.array(projection, dtype=float).reshape(3, 4)
-    (fx, _, cx), (_, fy, cy) = matrix[:2, :3].tolist()
-    model, coefficients = _MODELS.get(model, model), tuple(map(float, distortion))
-    if model == "equidistant" and not any(coefficients[4:]):  # some drivers pad to five
-        coefficients = coefficients[:4]
-    return Camera(int(width), int(height), fx, fy, cx, cy, model, coefficients)
+def _fields(content: dict[str, Any]) -> dict[str, Any]:
+    fields, others = dict[str, Any](), []
+    for name, value in content.items():
+        field = _FIELDS.get(plain := re.sub(r"[\W_]", "", name.lower()))
+        value = value["data"] if isinstance(value, dict) and field and field != "roi" else value
+        if field and value is not None and fields.setdefault(field, value) != value:
+            raise CrossviewError(f"it gives {field} twice, the second time as {name}")
+        if not field and re.search(r"dist|coef|radial|tangent|lens|(^|camera)[kpd]c?\d*$", plain):
+            others.append(name)
+    if others and "distortion_coefficients" not in fields:
+        raise CrossviewError(f"it has {others[0]}, which is not understood: list the lens as distortion_coefficients")
+    return fields
+
+
+def _calibration(fields: dict[str, Any], rectified: bool) -> Calibration:
+    if str(fields.get("camera_model", "pinhole")).lower() != "pinhole":
+        raise CrossviewError(f"its camera_model is {fields['camera_model']}; calibrate as pinhole-radtan or -equi")
+    k, d = (
+        np.array(values, dtype=float) for values in (fields["camera_matrix"], fields.get("distortion_coefficients", ()))
+    )
+    if k.size == 4:
+        fx, fy, cx, cy = k.ravel()
+        k = np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1])
+    width, height = fields.get("size") or (fields["image_width"], fields["image_height"])
+    model = fields.get("distortion_model", "equidistant" if int(fields.get("fisheye_model", 0)) else "")
+    if d.size == 4 and d.any() and not {"distortion_model", "fisheye_model"} & fields.keys():
+        raise CrossviewError("four coefficients fit two lens models: add distortion_model, plumb_bob or equidistant")
+    region = [fields["roi"][name] for name in ("x_offset", "y_offset", "width", "height")] if "roi" in fields else []
+    r, p = fields.get("rectification_matrix", ()), fields.get("projection_matrix", ())
+    binning = fields.get("binning_x", 0), fields.get("binning_y", 0)
+    return Calibration.of((_whole(width), _whole(height)), k, model, d, r, p, region, binning, rectified)
+
+
+def _whole(pixels: Any) -> int:
+    if not float(pixels).is_integer():
+        raise CrossviewError(f"an image cannot be {pixels} px across")
+    return int(float(pixels))

@@ -40,6 +40,7 @@ def read_footage(path: Path, rate: float, folder_rate: float) -> Iterator[tuple[
     video = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG) if path.is_file() else None
     if video is None or not video.isOpened():
         raise CrossviewError(f"{path} {'is not a video that can be read' if video else 'does not exist'}")
+    video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # OpenCV 4.11 does not by default
     try:
         while video.grab():
             if is_due(stamp := video.get(cv2.CAP_PROP_POS_MSEC) / 1000):

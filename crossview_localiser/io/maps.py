@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from crossview_localiser.geometry.maps import AerialMap
 from crossview_localiser.io import rasters
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import encode
+from crossview_localiser.io.projections import stretch_to_ground
 
 
 def read_map(path: Path) -> AerialMap:
     raster = rasters.open_raster(path, "map")
-    rasters.require_metres(raster, path)
+    stretch = stretch_to_ground(raster, path)
     dataset, frame = raster.dataset, rasters.native_frame(raster)
     source = dataset
     if frame is None:
@@ -31,6 +33,7 @@ def read_map(path: Path) -> AerialMap:
         smooth = Resampling.nearest if dataset.colorinterp[0] == ColorInterp.palette else Resampling.bilinear
         source = rasters.warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
     gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
+    frame = replace(frame, to_ground=stretch)
     return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, lambda: _digest(dataset.files), gaps)
 
 

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.files import partial_name, read_bytes, writing
+from crossview_localiser.io.files import cannot_write, partial_name, read_bytes, writing
 
 _LARGEST = 1 << 30  # bytes; no result is larger
 _SEAL = re.compile(rb"written by crossview ([a-z ]+):((?: [0-9a-f]{24})+)")
@@ -47,6 +47,10 @@ class Outputs:
         for path in self._paths:
             if path.resolve() in sources:
                 raise CrossviewError(f"{path} is one of the inputs: choose another --out")
+        for folder in {path.absolute().parent for path in self._paths}:
+            nearest = next(each for each in (folder, *folder.parents) if each.exists())
+            if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+                raise cannot_write(self._paths[0], f"{nearest} is not a folder that can be written to")
         self._checked = self._check({})
 
     def add(self, path: Path, content: bytes | str) -> None:

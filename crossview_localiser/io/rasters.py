@@ -1,7 +1,6 @@
 """Raster files and where they lie: GeoTIFFs, images with world files, and Nav2-style YAML."""
 
 import math
-import re
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +10,13 @@ import numpy as np
 import rasterio
 from affine import Affine
 from rasterio.crs import CRS
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
-from rasterio.warp import transform as reproject_points
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.io.text import read_yaml
+from crossview_localiser.io import units
+from crossview_localiser.io.text import read_text, read_yaml
 
 MAX_SIDE = 40_000
 FINEST, COARSEST = 0.0002, 10.0  # metres a pixel
@@ -41,6 +40,7 @@ def gdal() -> Any:
         GDAL_ERROR_ON_LIBJPEG_WARNING=True,
         GDAL_PNG_WHOLE_IMAGE_OPTIM=False,
         GDAL_ONE_BIG_READ=False,
+        CPL_VSIL_CURL_ALLOWED_FILENAME="none",  # a mosaic of mosaics could still name a server
     )
 
 
@@ -75,21 +75,41 @@ def open_raster(path: Path, what: str) -> Raster:
                 f"the {what} {path} does not say where it lies: give a GeoTIFF, put a world file beside it, "
                 "or pass a YAML file with image, resolution and origin"
             )
-        return Raster(dataset, dataset.transform, dataset.crs)
+        return Raster(dataset, dataset.transform, dataset.crs or _projection_beside(path))
     content = read_yaml(path, what)
     try:
         image, resolution = str(content["image"]).replace("\\", "/"), float(content["resolution"])
-        x, y, yaw = (*map(float, content["origin"]), 0.0)[:3]
+        x, y, yaw = (*map(float, origin if isinstance(origin := content["origin"], list) else [origin]), 0.0)[:3]
     except KeyError as error:
         raise CrossviewError(f"the {what} {path} has no {error}") from error
     except (TypeError, ValueError) as error:
         raise CrossviewError(
             f"the {what} {path} needs a number as resolution and [x, y, yaw] as origin: {error}"
         ) from error
-    if not (np.isfinite([resolution, x, y, yaw]).all() and resolution > 0 and len(content["origin"]) <= 3):
-        raise CrossviewError(f"the {what} {path} has the resolution {resolution} and the origin {content['origin']}")
+    if not (np.isfinite([resolution, x, y, yaw]).all() and resolution > 0 and len(origin) <= 3):
+        raise CrossviewError(f"the {what} {path} has the resolution {resolution} and the origin {origin}")
+    if abs(yaw) > 6.3:
+        raise CrossviewError(f"the {what} {path} has a yaw of {yaw:g}, more than a whole turn: give it in radians")
+    if stated := [
+        f"{name}: {value}"
+        for name, value in content.items()
+        if "unit" in name.lower() and units.find(str(value), units.METRES) != 1
+    ]:
+        raise CrossviewError(f"the {what} {path} says '{stated[0]}': its resolution and origin must be in metres")
     dataset = open_dataset(path.parent / image, f"{what}'s image")
     return Raster(dataset, to_affine(MapFrame(dataset.width, dataset.height, resolution, (x, y, yaw))), None)
+
+
+def _projection_beside(path: Path) -> CRS | None:
+    """GIS programs put a .prj file beside a world file, and GDAL does not look for it."""
+    file = next((file for file in (path.with_suffix(".prj"), path.with_suffix(".PRJ")) if file.is_file()), None)
+    try:
+        with gdal():
+            return file and CRS.from_wkt(read_text(file, "projection").strip())
+    except CRSError as error:
+        raise CrossviewError(
+            f"the projection {file} is not WKT: correct it, or remove it if the units are metres"
+        ) from error
 
 
 def to_affine(frame: MapFrame) -> Affine:
@@ -117,46 +137,6 @@ def square_frame(raster: Raster) -> MapFrame:
             f"with square pixels the map would be {frame.width}x{frame.height} px; the limit is {MAX_SIDE} a side"
         )
     return frame
-
-
-def require_metres(raster: Raster, path: Path) -> None:
-    """Refuse a map whose coordinates are not true metres, or whose pixels no camera could match."""
-    t, (height, width), crs = raster.transform, raster.dataset.shape, raster.crs
-    x, y = t.c + (t.a * width + t.b * height) / 2, t.f + (t.d * width + t.e * height) / 2
-    pixel = math.sqrt(abs(t.determinant))
-    body = _body(crs)
-
-    def refuse(problem: str, longitude: float, latitude: float) -> CrossviewError:
-        shape = " ".join(f"+{name}={value}" for name, value in body.items()) or "+R=RADIUS"
-        target = f"+proj=tmerc +lon_0={longitude:.6f} +lat_0={latitude:.6f} {shape}"
-        return CrossviewError(f"the map {path} {problem}: project it with gdalwarp -t_srs '{target}' IN.tif OUT.tif")
-
-    if (crs and crs.is_geographic) or (not crs and pixel < FINEST and abs(x) <= 360 and abs(y) <= 90):
-        raise refuse("is in degrees, not metres", x, y)
-    if not FINEST <= pixel <= COARSEST:
-        raise CrossviewError(
-            f"the map {path} has a resolution of {pixel:.4g} m a pixel, too {'coarse' if pixel > 1 else 'fine'} "
-            f"to localise in; the limits are {FINEST} and {COARSEST:g} m"
-        )
-    if crs and crs.is_projected and body:
-        longitudes, latitudes = reproject_points(
-            crs, CRS.from_dict(proj="longlat", **body), [x, x + 1, x], [y, y, y + 1]
-        )
-        east = np.radians(np.array(longitudes[1:]) - longitudes[0]) * math.cos(math.radians(latitudes[0]))
-        radius = body.get("a") or body["R"]
-        metres = radius * np.hypot(east, np.radians(np.array(latitudes[1:]) - latitudes[0]))
-        if abs(latitudes[0]) < 89.99 and np.abs(metres - 1).max() > 0.02:
-            problem = f"has units of {metres[0]:.3f} by {metres[1]:.3f} m on the ground"
-            raise refuse(problem, longitudes[0], latitudes[0])
-
-
-def _body(crs: CRS | None) -> dict[str, float]:
-    """The size and shape of the planet or moon, as PROJ parameters."""
-    found = crs and re.search(r'(?:SPHEROID|ELLIPSOID)\["[^"]*",([\d.]+),([\d.]+)', crs.to_wkt())
-    if not found:
-        return {}
-    radius, inverse_flattening = map(float, found.groups())
-    return {"a": radius, "rf": inverse_flattening} if inverse_flattening else {"R": radius}
 
 
 def warped(raster: Raster, source: Any, frame: MapFrame, target: Any, **options: Any) -> Any:

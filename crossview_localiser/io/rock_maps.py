@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import cv2
 import numpy as np
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning
@@ -20,6 +21,7 @@ from crossview_localiser.io.maps import picture_rows
 from crossview_localiser.io.rasters import gdal
 
 NO_DATA_GREY = 64
+_PIXELS_A_ROCK = 30  # at least, on average; dense gravel has 200
 _CACHE_VERSION = 1
 
 
@@ -48,7 +50,14 @@ def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
     rocks = RockMap.from_cells(bands(127), frame)
     if white > 0.6 * width * height:
         raise CrossviewError(f"the rock map {path} is mostly white: rocks should be white on black")
-    return RockMap.from_cells(bands(0), frame) if ones and not white else rocks
+    rocks = RockMap.from_cells(bands(0), frame) if ones and not white else rocks
+    count = sum(cv2.connectedComponents(rocks.rock(top, bottom))[0] - 1 for top, bottom in frame.bands())
+    if count > max(1000, width * height / _PIXELS_A_ROCK):
+        raise CrossviewError(
+            f"the rock map {path} has {count} separate specks, and the limit is one in {_PIXELS_A_ROCK} pixels: "
+            "is it noisy or dithered?"
+        )
+    return rocks
 
 
 def encode_rock_map(path: Path, rocks: RockMap) -> bytes:

@@ -29,7 +29,7 @@ def read_yaml(path: Path, what: str) -> dict[str, Any]:
     text = ("\n" + read_text(path, what)).replace("\n%YAML", "\n#")[1:].replace("\u00a0", " ")
     try:
         _require_small(yaml.parse(text, _Loader))
-        content = next((found for found in yaml.load_all(text, _Loader) if found is not None), {})
+        content: object = next((found for found in yaml.load_all(text, _Loader) if found is not None), {})
     except (yaml.YAMLError, ValueError) as error:
         raise CrossviewError(f"the {what} {path} is not valid YAML: {error}") from error
     except CrossviewError as error:
@@ -90,4 +90,3 @@ def _joined(first: Any, second: Any, name: str) -> Any:
 for _tag in ("map", "opencv-matrix"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.group)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.whole_number)
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)

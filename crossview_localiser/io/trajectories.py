@@ -1,6 +1,8 @@
-"""Trajectories as text: TUM, KITTI and COLMAP's images.txt."""
+"""Trajectories as text: TUM, any table with named columns, KITTI and COLMAP's images.txt."""
 
+import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,31 +11,47 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.trajectory import Trajectory
+from crossview_localiser.io import units
 from crossview_localiser.io.files import natural_order, write_atomically
 from crossview_localiser.io.tables import Row, Table
 
+# What TUM, EuRoC, `rostopic echo -p` and people call each column.
+_COLUMNS = {
+    "time": r"t|ts|(.*_)?(time|stamp|timestamp)|sec|secs|seconds",
+    **{axis: rf"((t|p|pos|trans|p_.*_|.*position|.*translation)_?)?{axis}" for axis in "xyz"},
+    **{f"q{axis}": rf"(q|r|quat|rot|q_.*_|.*quaternion|.*orientation|.*rotation)_?{axis}" for axis in "xyzw"},
+}
+_UNIX = 1e9, 2.0**31  # seconds: from 2001 until ROS's stamps run out
+
 
 def read_trajectory(path: Path) -> Trajectory:
-    table = Table(path, "trajectory")
-    rows = table.rows[next((i for i, row in enumerate(table.rows) if row.starts_with_number), len(table.rows)) :]
-    if not rows:
-        raise CrossviewError(f"{table.name} holds no poses")
-    columns = len(rows[0].cells)
-    if columns >= 10 and not Row(0, rows[0].cells[-1:]).starts_with_number:
-        return _colmap(table, rows)
-    for row in rows:
-        if len(row.cells) != columns or columns not in (8, 12):
-            raise CrossviewError(
-                f"line {row.line} of {table.name} has {len(row.cells)} values; TUM has 8 a line and KITTI 12"
-            )
-    values = np.array([[table.number(row, column) for column in range(columns)] for row in rows])
-    if columns == 8:
-        return Trajectory.from_parts(_seconds(values[:, 0]), values[:, 1:4], _rotations(table, rows, values[:, 4:]))
-    matrices, times = values.reshape(-1, 3, 4), path.with_name("times.txt")
-    stamps = np.arange(len(values), dtype=float)
-    if timed := times.exists() and len((clock := Table(times, "list of times")).rows) == len(values):
-        stamps = np.array([clock.number(row, 0) for row in clock.rows])
-    return Trajectory.from_parts(_seconds(stamps), matrices[..., 3], matrices[..., :3], timed)
+    return trajectory_in(Table(path, "trajectory"))
+
+
+def trajectory_in(table: Table) -> Trajectory:
+    data = (
+        row for row in table.head if not row.comment and sum(map(row.has_number, range(min(len(row.cells), 99)))) > 3
+    )
+    if (first := next(data, None)) is None:
+        raise CrossviewError(f"{table.name} holds no poses" + " in its first rows" * (len(table.head) > 99))
+    above = [row for row in table.head if row.line < first.line]
+    if broken := [
+        row for row in above if not row.comment and len(row.cells) > 1 and row.has_number(0) and row.has_number(1)
+    ]:
+        first, above = broken[0], above[: above.index(broken[0])]
+    if len(first.cells) >= 10 and first.cells[0].isdigit() and re.search(r"\.[a-zA-Z]\w+$", first.cells[-1]):
+        return _colmap(table, [row for row in table.rows(first.line - 1) if not row.has_number(-1)])
+    if header := _header(table, above, first):
+        return _named(table, header, first)
+    if len(first.cells) == 12:
+        return _kitti(table, first)
+    if len(first.cells) != 8:
+        raise CrossviewError(
+            f"line {first.line} of {table.name} has {len(first.cells)} values; TUM has 8 a line, KITTI 12, and any "
+            f"other table needs a header with {', '.join(_COLUMNS)}"
+        )
+    lines, values = _values(table, first, list(range(8)))
+    return _poses(table, lines, _seconds(values[:, 0]), values[:, 1:4], values[:, 4:])
 
 
 def write_tum(path: Path, trajectory: Trajectory) -> None:
@@ -48,11 +66,13 @@ def tum_text(trajectory: Trajectory) -> str:
 
 
 def stamps_in_names(names: list[str]) -> Array | None:
-    """The times that files are named by, in seconds; `None` where the names are just numbered."""
+    """The times that files are named by, in seconds; `None` where the names are counts or dates."""
     stems = [Path(name).stem for name in names]
-    if all(re.fullmatch(r"\d+\.\d+|\d{10,}", stem) for stem in stems):
-        return _seconds(np.array(stems, dtype=float))
-    return None
+    if not all(re.fullmatch(r"\d+(\.\d+)?", stem) for stem in stems):
+        return None
+    stamps = _seconds(np.array(stems, dtype=float))
+    earliest = 0.0 if all("." in stem for stem in stems) else _UNIX[0]
+    return stamps if earliest <= stamps.min() and stamps.max() < _UNIX[1] else None
 
 
 def _seconds(stamps: Array) -> Array:
@@ -60,20 +80,107 @@ def _seconds(stamps: Array) -> Array:
     return np.asarray(stamps / 1000.0 ** sum(np.median(stamps) > limit for limit in (1e11, 1e14, 1e17)))
 
 
-def _rotations(table: Table, rows: list[Row], xyzw: Array) -> Array:
+def _columns(header: Row) -> dict[str, list[int]]:
+    names = [re.sub(r"[\W_]+", "_", name).strip("_") for name in header.names[:999]]
+    found = {role: [n for n, name in enumerate(names) if re.fullmatch(form, name)] for role, form in _COLUMNS.items()}
+    run = next((n for n in range(len(names) - 3) if n > 2 and names[n : n + 4] in (list("xyzw"), list("wxyz"))), None)
+    if run is not None and "x" in names[:run]:  # a position, and then a quaternion with the same letters
+        found |= {f"q{names[n]}": [n] for n in range(run, run + 4)}
+    # A message's own stamp counts, not the time at which it was recorded.
+    found["time"] = [n for n in found["time"] if "stamp" in names[n]] or found["time"]
+    return found
+
+
+def _header(table: Table, above: list[Row], first: Row) -> Row | None:
+    """The row that names the columns, if one does. Titles and comments name too few, or are of another length."""
+    for row in reversed(above):
+        named = sum(map(bool, _columns(row).values()))
+        if len(row.cells) == len(first.cells) and named >= 3 + (len(row.cells) == 12):
+            return row
+        if named >= 6:  # as in "# columns: time x y z qw qx qy qz"
+            extra = len(row.cells) - len(first.cells)
+            return Row(row.line, row.cells[extra:]) if row.comment and extra > 0 else row
+    is_spreadsheet = above and table.separator != " " and len(above[-1].cells) == len(first.cells) != 12
+    return above[-1] if is_spreadsheet else None
+
+
+def _named(table: Table, header: Row, first: Row) -> Trajectory:
+    found = _columns(header)
+    if missing := [role for role, columns in found.items() if not columns]:
+        raise CrossviewError(
+            f"the header of {table.name} names {', '.join(header.cells[:20])}, and no {', '.join(missing)}"
+        )
+    if len(first.cells) > len(header.cells):
+        raise CrossviewError(f"line {first.line} of {table.name} has more values than its header: decimal commas?")
+    columns = [each[0] for each in found.values()]
+    lines, values = _values(table, first, columns, len(header.cells))
+    unit = table.scale(header, columns[0], units.SECONDS)
+    stamps = values[:, 0] * unit if unit else _seconds(values[:, 0])
+    if fraction := [n for n, name in enumerate(header.names) if re.fullmatch(r"(.*\W)?n(ano)?secs?", name)]:
+        stamps = stamps + 1e-9 * _values(table, first, [*columns, fraction[0]], len(header.cells))[1][:, -1]
+    return _poses(table, lines, stamps, values[:, 1:4] * table.metres(header, columns[1:4]), values[:, 4:])
+
+
+def _values(table: Table, first: Row, columns: list[int], widest: int = 0) -> tuple[list[int], Array]:
+    """The line numbers and the values of the rows from `first` on."""
+    lines, above = list[int](), [row.cells for row in table.head if row.line < first.line]
+
+    def numbers() -> Iterator[float]:
+        previous = first
+        for row in table.rows(first.line - 1):
+            if row.line == table.unfinished_line and _is_cut_short(row, previous):
+                logging.getLogger(__name__).warning("left out the unfinished last line of %s", table.name)
+            elif row.cells not in above:  # files that were joined repeat their header
+                if not max(columns) < len(row.cells) <= (widest or len(columns)):
+                    raise CrossviewError(
+                        f"line {row.line} of {table.name} has {len(row.cells)} values, not {widest or len(columns)}"
+                    )
+                lines.append((previous := row).line)
+                yield from (table.number(row, column) for column in columns)
+
+    return lines, np.fromiter(numbers(), float).reshape(-1, len(columns))
+
+
+def _is_cut_short(last: Row, previous: Row) -> bool:
+    """It has fewer values than the line above, or ends in a part of a number where all have equal decimals."""
+    if len(last.cells) < len(previous.cells) or (previous.has_number(-1) and not last.has_number(-1)):
+        return True
+    decimals = [len(re.sub(r"^[^.,]*", "", cell)) for cell in (*previous.cells[-4:], *last.cells[-4:])]
+    return len(set(decimals[:-1])) == 1 and decimals[-1] < decimals[0] > 4
+
+
+def _poses(table: Table, lines: list[int], stamps: Array, positions: Array, xyzw: Array) -> Trajectory:
+    if len(stamps) > 3 * (distinct := len(np.unique(stamps))):
+        raise CrossviewError(f"{table.name} has {distinct} different times for {len(stamps)} poses: were they rounded?")
+    return Trajectory.from_parts(stamps, positions, _rotations(table, lines, xyzw))
+
+
+def _rotations(table: Table, lines: list[int], xyzw: Array) -> Array:
     wrong = np.flatnonzero(np.abs(np.linalg.norm(xyzw, axis=1) - 1) > 0.05)
     if len(wrong):
-        raise CrossviewError(f"line {rows[wrong[0]].line} of {table.name} has no unit quaternion: {xyzw[wrong[0]]}")
+        raise CrossviewError(f"line {lines[wrong[0]]} of {table.name} has no unit quaternion: {xyzw[wrong[0]]}")
     return se3.from_quaternion(xyzw)
 
 
+def _kitti(table: Table, first: Row) -> Trajectory:
+    lines, values = _values(table, first, list(range(12)))
+    turns, positions = np.split(values.reshape(-1, 3, 4), [3], axis=2)
+    bent = np.abs(turns @ turns.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) > 0.05
+    if len(wrong := np.flatnonzero(bent | (np.linalg.det(turns) < 0))):
+        raise CrossviewError(f"line {lines[wrong[0]]} of {table.name} has 12 values that are not KITTI's 3 x 4 pose")
+    stamps, times = np.arange(len(values), dtype=float), table.path.with_name("times.txt")
+    if timed := times.exists() and len(ticks := list((clock := Table(times, "list of times")).rows())) == len(values):
+        stamps = np.array([clock.number(row, 0) for row in ticks])
+    return Trajectory.from_parts(_seconds(stamps), positions[..., 0], turns, timed)
+
+
 def _colmap(table: Table, rows: list[Row]) -> Trajectory:
-    """Lines of id, w x y z, translation, camera and name give the world in the camera; the others list points."""
-    named = {Path(row.cells[-1]): row for row in rows if not Row(0, row.cells[-1:]).starts_with_number}
+    """Lines of id, w x y z, translation, camera and name give the world in the camera."""
+    named = {Path(row.cells[-1]): row for row in rows}
     names = natural_order(named)
     images = [named[name] for name in names]
     values = np.array([[table.number(row, column) for column in range(1, 8)] for row in images])
-    rotations = _rotations(table, images, values[:, [1, 2, 3, 0]]).transpose(0, 2, 1)
+    rotations = _rotations(table, [row.line for row in images], values[:, [1, 2, 3, 0]]).transpose(0, 2, 1)
     positions = -(rotations @ values[:, 4:, None])[..., 0]
     stamps = stamps_in_names([name.name for name in names])
     counted = np.arange(len(images), dtype=float)

@@ -8,6 +8,7 @@ from typing import Any
 from nav_msgs.msg import MapMetaData
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
+from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.maps import AerialMap
@@ -80,6 +81,12 @@ class Input:
     def _receive(self, message: Any) -> None:
         self._arrivals.append(time.monotonic())
         self._callback(message)
+
+
+def static_transforms(node: CrossviewNode, callback: Callable[[Any], None]) -> None:
+    """Also without the latch, which bags converted from ROS 1 lose."""
+    for durability in (DurabilityPolicy.TRANSIENT_LOCAL, DurabilityPolicy.VOLATILE):
+        node.create_subscription(TFMessage, "/tf_static", callback, QoSProfile(depth=100, durability=durability))
 
 
 class ImageInput:

@@ -6,11 +6,11 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, Imu
 from std_srvs.srv import Empty
 from tf2_msgs.msg import TFMessage
@@ -21,9 +21,10 @@ from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
+from crossview_localiser.io.maps import read_map
 from crossview_localiser.localiser import Estimate
 from crossview_localiser.ros import messages
-from crossview_localiser.ros.inputs import ImageInput, Input
+from crossview_localiser.ros.inputs import ImageInput, Input, static_transforms
 from crossview_localiser.ros.node import CrossviewNode
 from crossview_localiser.ros.outputs import Outputs
 from crossview_localiser.ros.site_input import SiteInput
@@ -44,6 +45,7 @@ class LocaliserNode(CrossviewNode):
         self._estimate: Estimate | None = None
         self._last_view, self._period, self._milliseconds, self._saved = 0.0, 0.0, 0.0, 0.0
         self._has_odometry, self._last_pose = False, LastPoseFile("")
+        self._to_ground = read_map(path).frame.to_ground if (path := self.path("map")) else None
         self._site = SiteInput(self, self._use_map)
         self.parts.warm_up()
 
@@ -55,10 +57,7 @@ class LocaliserNode(CrossviewNode):
         Input(self, Imu, "imu", self._feed(rig.add_imu), 100, stream=True)
         Input(self, TFMessage, "/tf", self._feed(lambda tf: rig.add_transforms(tf, static=False)), 100, stream=True)
         Input(self, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
-        static = self._feed(lambda tf: rig.add_transforms(tf, static=True))
-        # Also without the latch, which bags converted from ROS 1 lose.
-        for durability in (DurabilityPolicy.TRANSIENT_LOCAL, DurabilityPolicy.VOLATILE):
-            self.create_subscription(TFMessage, "/tf_static", static, QoSProfile(depth=100, durability=durability))
+        static_transforms(self, self._feed(lambda tf: rig.add_transforms(tf, static=True)))
         self.create_service(Empty, "reinitialize_global_localization", self._serve(lambda: self._restart(None)))
         self.create_service(Empty, "request_nomotion_update", self._serve(self._request_update))
         self._outputs = Outputs(self)
@@ -125,8 +124,8 @@ class LocaliserNode(CrossviewNode):
             if last and (last.launch_id == launch != "" or not self._session.has_hint):
                 self.get_logger().info(f"taking the last pose, {last.pose}, as a hint")
                 self._session.restart(last.pose)
-        try:
-            self._session.set_map(site)
+        try:  # a grid's message cannot say how the file's projection stretches it
+            self._session.set_map(replace(site, frame=replace(site.frame, to_ground=self._to_ground)))
         except CrossviewError as error:  # only a later map can fail here, and the one in use is still good
             self.get_logger().warning(f"ignored a new map: {error}")
         self._outputs.set_state(self._session.state)
@@ -165,10 +164,10 @@ class LocaliserNode(CrossviewNode):
                 else resize(pixels, *image.shape[1::-1])
             ) > 127
             with self._rig_changed:
-                view, odometry, base_in_odom = (
+                view, odometry, root = (
                     rig.view(stamp, frame, mask, image),
                     rig.odometry(stamp),
-                    rig.base_in_odom(stamp),
+                    rig.motion.root(stamp),
                 )
         except CrossviewError as error:
             self.skip(error)
@@ -180,7 +179,7 @@ class LocaliserNode(CrossviewNode):
         self._period = min(max(stamp - self._estimate.stamp, 0.0), 60.0) if self._estimate else 0.0
         self._estimate, self._last_view = estimate, self._now()
         self._milliseconds = 1000 * (time.perf_counter() - started)
-        self._outputs.publish(header, view, estimate, base_in_odom, self._session)
+        self._outputs.publish(header, view, estimate, root, self._session)
         if estimate.pose and abs(stamp - self._saved) > 0.9:
             self._saved = stamp
             self._last_pose.write(LastPose(pose=estimate.pose.mean.tolist(), launch_id=str(self.inputs["launch_id"])))

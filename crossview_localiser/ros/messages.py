@@ -12,6 +12,7 @@ from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
@@ -66,13 +67,11 @@ def from_poses(header: Any, poses: Array) -> Any:
     return PoseArray(header=header, poses=[from_pose(pose) for pose in poses])
 
 
-def from_transform(stamp: Any, parent: str, child: str, pose: Array) -> Any:
-    stamped, planar = (
-        TransformStamped(header=Header(stamp=stamp, frame_id=parent), child_frame_id=child),
-        from_pose(pose),
-    )
-    stamped.transform.translation.x, stamped.transform.translation.y = planar.position.x, planar.position.y
-    stamped.transform.rotation = planar.orientation
+def from_transform(stamp: Any, parent: str, child: str, rigid: Array) -> Any:
+    stamped = TransformStamped(header=Header(stamp=stamp, frame_id=parent), child_frame_id=child)
+    shift, turn = stamped.transform.translation, stamped.transform.rotation
+    shift.x, shift.y, shift.z = rigid[:3, 3].tolist()
+    turn.x, turn.y, turn.z, turn.w = se3.to_quaternion(rigid[:3, :3]).tolist()
     return TFMessage(transforms=[stamped])
 
 

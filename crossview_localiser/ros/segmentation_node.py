@@ -1,18 +1,23 @@
 """Camera images in, rock masks out."""
 
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import Image
 
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.io import polarisation
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.ros import messages
-from crossview_localiser.ros.inputs import ImageInput
+from crossview_localiser.ros.inputs import ImageInput, static_transforms
 from crossview_localiser.ros.node import CrossviewNode
+from crossview_localiser.sensors.mounting import find_mount, seen_upright
+from crossview_localiser.sensors.transforms import TransformTree, edges
 
 
 class SegmentationNode(CrossviewNode):
@@ -22,6 +27,8 @@ class SegmentationNode(CrossviewNode):
         self._masks = self.create_publisher(Image, "rock_mask", 2)
         names = ("degree", "angle") if self.settings.camera.polarisation != "none" else ()
         self._polarisation = [self.create_publisher(Image, f"polarisation/{name}", 1) for name in names]
+        self._tree = TransformTree()
+        static_transforms(self, self._add_transforms)
         self._camera = ImageInput(self, "image", lambda message: self.worker.offer(lambda: self._segment(message)))
         self.worker.queue(self._warm_up)
 
@@ -38,11 +45,21 @@ class SegmentationNode(CrossviewNode):
             _ = self.parts.segmenter
         self.get_logger().info(f"ready for images on {self._camera.topic}")
 
+    def _add_transforms(self, message: Any) -> None:
+        for parent, child, _, values in edges(message):
+            self.worker.queue(partial(self._tree.add, parent, child, None, values))
+
+    def _mount(self, header: Any) -> Mount | None:
+        """As far as the settings and the static transforms tell it. The localiser reports what is wrong with it."""
+        with suppress(CrossviewError):
+            return find_mount(self.settings, self._tree, header.frame_id, 0.0)
+        return None
+
     def _segment(self, message: Any) -> None:
         started = time.perf_counter()
         try:
             pixels = message_pixels(message)
-            mask = self.parts.mask(self.parts.working_image(pixels))
+            mask = seen_upright(self.parts.mask, self.parts.working_image(pixels), self._mount(message.header))
         except CrossviewError as error:
             self.skip(error)
             return

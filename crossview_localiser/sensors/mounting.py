@@ -1,23 +1,30 @@
 """The camera's mount from TF and the settings, refused where no rover would have it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
+from crossview_localiser.geometry.calibration import Calibration
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.sensors.transforms import TransformTree
 from crossview_localiser.settings import Settings
 
+_OPTICAL = se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3))
 
-def find_mount(settings: Settings, tree: TransformTree, frame: str, stamp: float) -> Mount:
+
+def find_mount(
+    settings: Settings, tree: TransformTree, frame: str, stamp: float, calibration: Calibration | None = None
+) -> Mount:
     """TF's mount, with any part that the settings give put in its place."""
     given, base, frame = settings.camera, settings.base_frame_id, frame.lstrip("/")
     angles = {"pitch": given.pitch_deg, "roll": given.roll_deg, "yaw": given.yaw_deg}
     parts = {name: float(np.radians(value)) for name, value in angles.items() if value is not None}
     parts |= {name: value for name in ("height", "x", "y") if (value := getattr(given, name)) is not None}
-    rigid = tree.lookup(base, frame, stamp) if frame not in ("", base) else None
+    rigid, is_body_frame = tree.lookup(base, frame, stamp) if frame not in ("", base) else None, False
     if rigid is None:
         if given.height is None:
             raise CrossviewError(
@@ -26,28 +33,57 @@ def find_mount(settings: Settings, tree: TransformTree, frame: str, stamp: float
             )
         mount = Mount(**parts)
     else:
-        mount = Mount.from_transform(rigid)
-        if given.pitch_deg is not None and _faces_wrongly(mount):  # the header names the camera's body frame
-            mount = Mount.from_transform(rigid @ se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3)))
-        if (above_ground := tree.lookup("base_footprint", frame, stamp)) is not None:
-            mount = replace(mount, height=float(above_ground[2, 3]))
+        images = _images_in_frame(tree, frame, stamp, calibration)
+        as_optical, as_body = (Mount.from_transform(rigid @ axes) for axes in (np.eye(4), _OPTICAL))
+        is_body_frame = _faces_wrongly(as_optical) and not _faces_wrongly(as_body) and abs(np.cos(as_body.roll)) > 0.9
+        if is_body_frame and given.pitch_deg is not None:
+            images, is_body_frame = _OPTICAL @ images, False
+        mount, footprint = Mount.from_transform(rigid @ images), tree.footprint(base)
+        if footprint and (above_ground := tree.lookup(footprint, frame, stamp)) is not None:
+            mount = replace(mount, height=float((above_ground @ images)[2, 3]))
         mount = replace(mount, **parts)
-    _require_plausible(mount, base, frame if rigid is not None else "")
-    return mount
+
+    if _faces_wrongly(mount):
+        cause = f"it looks too far {'up' if mount.pitch < 0 else 'down'}; check "
+        cause += "camera.pitch_deg" if "pitch" in parts else f"TF's {frame!r}"
+        if is_body_frame:
+            cause = f"{frame!r} has the axes of a camera's body frame; name its optical frame, or set camera.pitch_deg"
+    elif mount.height > 20:
+        cause = f"{'camera.height' if 'height' in parts else 'TF'} must be in metres"
+    elif mount.height < 0.05:
+        cause = "it must be 5 cm or more above the ground"
+        if "height" not in parts:
+            cause += f"; if {base!r} is not at ground level, set camera.height"
+    else:
+        return mount
+    raise CrossviewError(f"the camera's mount is implausible ({mount}): {cause}")
+
+
+def seen_upright(segment: Callable[[Array], Array], image: Array, mount: Mount | None) -> Array:
+    """The mask of an image whose camera may lie on its side or on its back: a segmenter expects the sky on top."""
+    turns = round(mount.roll / (np.pi / 2)) if mount else 0
+    return np.ascontiguousarray(np.rot90(segment(np.ascontiguousarray(np.rot90(image, -turns))), turns))
 
 
 def _faces_wrongly(mount: Mount) -> bool:
-    return bool(not -0.6 < mount.pitch < 1.5 or abs(np.cos(mount.roll)) < 0.7)
+    """A camera may lie on its side. So does a body frame that is taken for an optical one, but steeply up or down."""
+    least, most = (-0.2, 0.9) if abs(np.cos(mount.roll)) < 0.7 else (-0.6, 1.5)
+    return bool(not least < mount.pitch < most)
 
 
-def _require_plausible(mount: Mount, base: str, frame: str) -> None:
-    if _faces_wrongly(mount):
-        cause = (
-            f"{frame!r} is probably the camera's body frame, not its optical frame" if frame else "check the settings"
-        )
-        raise CrossviewError(f"the camera's mount is implausible ({mount}): {cause}")
-    if not 0.05 <= mount.height <= 20:
-        raise CrossviewError(
-            f"the camera's mount is implausible ({mount}): {base!r} is probably not at ground level, "
-            "or the height is not in metres; set camera.height"
-        )
+def _images_in_frame(tree: TransformTree, frame: str, stamp: float, calibration: Calibration | None) -> Array:
+    """CameraInfo places a stereo pair's second camera in the first one's frame, but some drivers name its own."""
+    if calibration is None:
+        return np.eye(4)
+    offset = calibration.offset
+    if offset.any() and any(is_offset(tree, other, frame, stamp, offset) for other in tree.frames):
+        offset = np.zeros(3)
+    return se3.transform(calibration.turn, offset)
+
+
+def is_offset(tree: TransformTree, origin: str, frame: str, stamp: float, offset: Array) -> bool:
+    """Whether TF has `frame` at `offset` in `origin`, facing the same way."""
+    rigid = tree.lookup(origin, frame, stamp)
+    if rigid is None or np.abs(rigid[:3, :3] - np.eye(3)).max() > 0.05:
+        return False
+    return bool(np.linalg.norm(rigid[:3, 3] - offset) <= 0.001 + 0.1 * np.linalg.norm(offset))

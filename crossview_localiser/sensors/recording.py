@@ -35,9 +35,9 @@ class Frame:
 
 class Recording:
     def __init__(self, bag: Bag, settings: Settings, wanted: Topics | None = None) -> None:
-        self._bag, self.topics = bag, choose_topics(bag, wanted or Topics())
+        self._bag, self.topics = bag, choose_topics(bag, wanted or Topics(), settings.base_frame_id)
         self.rig = Rig(settings, self.topics.image)
-        self._transforms = bag.of_kind("TFMessage", "tfMessage")
+        self._transforms = self.topics.transforms
 
     def __len__(self) -> int:
         return self._bag.topics[self.topics.image].count

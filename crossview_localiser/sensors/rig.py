@@ -9,16 +9,16 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.odometry import Odometry
-from crossview_localiser.geometry import se2, se3
+from crossview_localiser.geometry.calibration import Calibration
 from crossview_localiser.geometry.camera import Camera, pixel_rays
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import require_same_shape, resize
-from crossview_localiser.io.calibration import camera_from_info, read_calibration
+from crossview_localiser.io.calibration import read_calibration
 from crossview_localiser.io.images import read_mask
-from crossview_localiser.sensors.mounting import find_mount
-from crossview_localiser.sensors.odometry import OdometryStream
+from crossview_localiser.sensors.base_motion import BaseMotion
+from crossview_localiser.sensors.mounting import find_mount, is_offset
 from crossview_localiser.sensors.timeline import Timeline, seconds
-from crossview_localiser.sensors.transforms import TransformTree, pose_values, to_planar
+from crossview_localiser.sensors.transforms import TransformTree, edges, pose_values
 from crossview_localiser.settings import Settings
 from crossview_localiser.view import View
 
@@ -29,12 +29,12 @@ class Rig:
         camera = settings.camera
         self._rectified = "_rect" in image_topic if camera.rectified is None else camera.rectified
         self._from_file = read_calibration(Path(camera.calibration), self._rectified) if camera.calibration else None
-        self._from_info: Camera | None = None
+        self._from_info: dict[str, Calibration] = {}  # by the frame that each names
         self._no_camera = "no CameraInfo has arrived"
         self._body = read_mask(Path(camera.ignore_mask)) if camera.ignore_mask else None
         self._visible = lru_cache(maxsize=2)(self._visible_pixels)
         self._tree = TransformTree()
-        self._odometry = {"topic": OdometryStream(), "tf": OdometryStream()}
+        self.motion = BaseMotion(self._tree, settings.global_frame_id, settings.odom_frame_id, self._base)
         self._imu: Timeline[tuple[str, Array]] = Timeline()
 
     @property
@@ -43,28 +43,24 @@ class Rig:
 
     def add_camera_info(self, message: Any) -> None:
         try:
-            self._from_info = camera_from_info(message, self._rectified)
+            self._from_info[message.header.frame_id.lstrip("/")] = Calibration.from_info(message, self._rectified)
         except CrossviewError as error:  # drivers send zeros until they have loaded their calibration
             self._no_camera = f"CameraInfo says that {error}"
 
     def add_transforms(self, message: Any, static: bool) -> None:
-        for stamped in message.transforms:
-            parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
-            values, stamp = (
-                pose_values(stamped.transform.translation, stamped.transform.rotation),
-                seconds(stamped.header.stamp),
-            )
-            if values is None or parent == self._settings.global_frame_id:
+        for parent, child, stamp, values in edges(message):
+            if parent == self._settings.global_frame_id:
                 continue
             if parent == self._settings.odom_frame_id and not static:
-                self._add_odometry("tf", child, stamp, values)
+                self.motion.add_transform(child, stamp, values)
             else:
                 self._tree.add(parent, child, None if static else stamp, values)
 
     def add_odometry(self, message: Any) -> None:
         values = pose_values(message.pose.pose.position, message.pose.pose.orientation)
         if values is not None:
-            self._add_odometry("topic", message.child_frame_id.lstrip("/"), seconds(message.header.stamp), values)
+            parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
+            self.motion.add_message(parent, child, seconds(message.header.stamp), values)
 
     def add_imu(self, message: Any) -> None:
         turn, stamp = message.orientation, seconds(message.header.stamp)
@@ -75,42 +71,44 @@ class Rig:
 
     def is_behind(self, stamp: float, frame: str) -> bool:
         """Whether a short wait would bring messages that an image of this stamp needs."""
-        timelines: list[Timeline[Any]] = [self._imu, *(stream.timeline for stream in self._odometry.values())]
-        return any(line.is_behind(stamp) for line in timelines) or self._tree.is_behind(self._base, frame, stamp)
+        waits = self._imu.is_behind(stamp) or self.motion.is_behind(stamp)
+        return waits or self._tree.is_behind(self._base, frame, stamp)
 
     def odometry(self, stamp: float) -> Odometry | None:
-        return self._odometry["topic"].at(stamp) or self._odometry["tf"].at(stamp)
-
-    def base_in_odom(self, stamp: float) -> Array | None:
-        """What other nodes take odom to base to be: TF's account first."""
-        on_tf = self._odometry["tf"].published_at(stamp)
-        return self._odometry["topic"].published_at(stamp) if on_tf is None else on_tf
+        return self.motion.at(stamp)
 
     def view(self, stamp: float, frame: str, mask: Array, image: Array | None = None) -> View:
         """Raises while the calibration or the mount is missing or implausible."""
-        camera = self.camera(mask.shape[1], mask.shape[0])
+        camera = self.camera(mask.shape[1], mask.shape[0], frame)
         return View(stamp, mask, camera, self.mount(frame, stamp), self._attitude(stamp), image, self._visible(camera))
 
-    def camera(self, width: int, height: int) -> Camera:
+    def camera(self, width: int, height: int, frame: str = "") -> Camera:
         if self._settings.camera.model == "equirectangular":
             return Camera.panorama(width, height)
-        camera = self._from_file or self._from_info
-        if camera is None:
+        if (calibration := self._calibration(frame)) is None:
             raise CrossviewError(f"{self._no_camera}: give a calibration file with --camera or camera.calibration")
+        camera = calibration.camera
         require_same_shape("the calibration", camera.width, camera.height, width, height)
         return camera.resized(width, height)
 
     def mount(self, frame: str, stamp: float) -> Mount:
-        return find_mount(self._settings, self._tree, frame, stamp)
+        is_panorama = self._settings.camera.model == "equirectangular"
+        return find_mount(self._settings, self._tree, frame, stamp, None if is_panorama else self._calibration(frame))
 
-    def _add_odometry(self, source: str, child: str, stamp: float, values: Array) -> None:
-        pose = to_planar(values)
-        if child != self._base:
-            offset = self._tree.lookup(child, self._base, stamp)
-            if offset is None and source == "tf" and child != "base_footprint":
-                return  # some other child of the odom frame
-            pose = pose if offset is None else se2.compose(pose, se3.to_planar(offset))
-        self._odometry[source].add(stamp, pose)
+    def _calibration(self, frame: str) -> Calibration | None:
+        """That of the camera whose images name `frame`. A header that names none contradicts no other."""
+        frame = frame.lstrip("/")
+        if found := self._from_file or self._from_info.get(frame):
+            return found
+        for named, found in self._from_info.items():
+            if not (named and frame) or is_offset(self._tree, named, frame, np.inf, found.offset):
+                return found
+        if self._from_info:
+            raise CrossviewError(
+                f"the CameraInfo is of the frame {next(iter(self._from_info))!r} and the image of {frame!r}: name this "
+                "camera's own CameraInfo topic, or give a calibration file with --camera or camera.calibration"
+            )
+        return None
 
     def _attitude(self, stamp: float) -> tuple[float, float] | None:
         found = self._imu.around(stamp, gap=0.6, reach=0.15)
@@ -119,6 +117,8 @@ class Rig:
             return None
         (_, start), (_, end), share = found
         x, y, z = rigid[:3, :3] @ (start + min(max(share, 0.0), 1.0) * (end - start))
+        if z < 0 and rigid[2, 2] < -0.7:  # forward-right-down axes go with a north-east-down world
+            x, y, z = -x, -y, -z
         if not z > 1.2 * np.hypot(x, y):  # no rover drives at 40°: the IMU is in another convention
             return None
         return float(np.arctan2(y, z)), float(np.arctan2(-x, np.hypot(y, z)))

@@ -1,5 +1,6 @@
 """Which of a bag's topics are the camera, its calibration, the odometry and the IMU."""
 
+import logging
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
@@ -7,6 +8,9 @@ from posixpath import commonpath
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.bags import Bag
+from crossview_localiser.sensors.owners import Owners
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,12 @@ class Topics:
     camera_info: str = ""
     odom: str = ""
     imu: str = ""
+    tf_namespace: str = ""
+    transforms: tuple[str, ...] = ()  # always found, never asked for
 
 
-def choose_topics(bag: Bag, wanted: Topics) -> Topics:
-    def choose(option: str, name: str, candidates: list[str], usual: str = "") -> str:
+def choose_topics(bag: Bag, wanted: Topics, base: str = "") -> Topics:
+    def choose(option: str, name: str, candidates: list[str]) -> str:
         named = [
             topic for topic in candidates if topic.strip("/") in (name.strip("/"), f"{name.strip('/')}/compressed")
         ]
@@ -28,25 +34,47 @@ def choose_topics(bag: Bag, wanted: Topics) -> Topics:
             raise CrossviewError(
                 f"the bag {bag.path} has no {name} for --{option}; it has {', '.join(candidates) or 'none'}"
             )
-        if not name and len(candidates) > 1 and usual not in candidates:
+        if not name and len(candidates) > 1:
             raise CrossviewError(f"the bag {bag.path} has {', '.join(candidates)}: choose one with --{option}")
-        return min(named, key=len) if name else usual if usual in candidates else "".join(candidates)
+        return min(named, key=len) if name else "".join(candidates)
 
     images = bag.of_kind("Image", "CompressedImage")
     image = choose("image-topic", wanted.image, images if wanted.image else _cameras(bag, images))
     if not image:
         raise CrossviewError(f"the bag {bag.path} has no camera image topic, only {', '.join(bag.topics) or 'nothing'}")
+    owners = Owners(bag, image, wanted.tf_namespace)
+
+    def sensor(option: str, name: str, kind: str, usual: str) -> str:
+        """Of this rover's, the one with the usual name: that of the base itself, else the nearest to the camera."""
+        if name:
+            return choose(option, name, bag.of_kind(kind))
+        ours = list(filter(owners.is_ours, bag.of_kind(kind)))
+        if not ours and (others := ", ".join(bag.of_kind(kind))):
+            _log.warning("not using %s, which is another rover's by its name: if it is not, give --%s", others, option)
+        nearness = {topic: owners.nearness(topic.removesuffix(usual) + "/_") for topic in ours if topic.endswith(usual)}
+        if len(ours) > 1 and (near := [topic for topic, depth in nearness.items() if depth >= 0]):
+            return max(near, key=lambda topic: (_first_frame(bag, topic) == base, nearness[topic]))
+        return choose(option, "", ours)
+
     infos = bag.of_kind("CameraInfo")
     if not wanted.camera_info:  # a camera's topics share a namespace
+        infos = [info for info in infos if owners.shares_tf(info)]
         shared = {info: len(PurePosixPath(commonpath([f"/{info}", f"/{image}"])).parts) for info in infos}
         infos = [info for info in infos if shared[info] == max(shared.values())]
         infos = [info for info in infos if info.count("/") == min(other.count("/") for other in infos)]
     return Topics(
         image,
         choose("camera-info-topic", wanted.camera_info, infos),
-        choose("odom-topic", wanted.odom, bag.of_kind("Odometry"), "/odom"),
-        choose("imu-topic", wanted.imu, bag.of_kind("Imu"), "/imu/data"),
+        sensor("odom-topic", wanted.odom, "Odometry", "/odom"),
+        sensor("imu-topic", wanted.imu, "Imu", "/imu/data"),
+        wanted.tf_namespace,
+        owners.transforms,
     )
+
+
+def _first_frame(bag: Bag, topic: str) -> str:
+    firsts = [record.message for record in islice(bag.read([topic]), 1) if record.message]
+    return "".join(getattr(first, "child_frame_id", first.header.frame_id) for first in firsts).lstrip("/")
 
 
 def _cameras(bag: Bag, images: list[str]) -> list[str]:

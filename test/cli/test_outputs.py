@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -65,7 +66,8 @@ def full_disk(room):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
     try:
-        yield
+        with patch.object(sys, "dont_write_bytecode", True):  # Python would keep half a .pyc
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
@@ -127,6 +129,12 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
     with pytest.raises(CrossviewError, match="may be yours"), outputs:
         outputs.add(path, "ours")
     assert list(contents(tmp_path).values()) == [b"mine"]
+
+
+def test_an_out_that_cannot_be_written_is_refused_before_the_work(tmp_path):
+    (tmp_path / "run").write_text("mine")
+    with pytest.raises(CrossviewError, match="run is not a folder"):
+        Outputs("replay", [tmp_path / "run" / "first" / "poses.tum"])
 
 
 def test_a_replay_leaves_nothing_in_an_empty_home_but_our_cache(commands, tmp_path):

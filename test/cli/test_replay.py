@@ -1,15 +1,20 @@
 import re
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import rasterio
+from affine import Affine
 
 from crossview_localiser import replay as core
 from crossview_localiser.cli.main import main
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.images import read_image, read_mask, write_image
@@ -133,6 +138,28 @@ def test_a_rotated_map_at_utm_coordinates(replay, tmp_path):
     assert replay(site=tmp_path / "carte d'été.yaml", truth=tmp_path / "truth.tum")["median_m"] < 0.02
 
 
+def test_a_stretched_projection_gives_poses_in_its_own_coordinates(replay, crossview, drive, tmp_path):
+    stretch, north, frame = np.cos(np.radians(45)) / np.cos(np.radians(49)), np.radians(49) * 3396190, SCENARIO.frame
+    image = resize(SCENARIO.aerial.image, round(stretch * frame.width), frame.height)
+    where = Affine(frame.resolution, 0, 0, 0, -frame.resolution, north + frame.size[1])
+    shape = {"count": 3, "height": len(image), "width": image.shape[1], "dtype": "uint8"}
+    with rasterio.open(
+        site := tmp_path / "map.tif", "w", transform=where, crs="+proj=eqc +lat_ts=45 +R=3396190", **shape
+    ) as out:
+        out.write(image.transpose(2, 0, 1))
+    x, y, yaw = se2.between(frame.pose, DRIVE.planar).T
+    own = np.column_stack([stretch * x, y + north, np.arctan2(np.sin(yaw), stretch * np.cos(yaw))])
+    write_tum(truth := tmp_path / "truth.tum", Trajectory.from_planar(DRIVE.stamps, own))
+    scores = replay("--initial-pose", *own[0], "--set=measurement=landmarks", site=site, truth=truth)
+    assert (scores["poses"], scores["median_m"] < 0.02, scores["median_yaw_deg"] < 0.5) == (FRAMES, True, True)
+
+    mount = {"height": 0.6, "pitch_deg": np.degrees(SCENARIO.mount.pitch), "x": SCENARIO.mount.x}
+    arguments = [drive / "truth" / "masks" / "0005.png", "--mask", "--map", site, "--camera", drive / "camera.yaml"]
+    arguments += ["--set=measurement=landmarks", *(f"--set=camera.{name}={value}" for name, value in mount.items())]
+    best = crossview.json("locate", *arguments)["poses"][0]
+    assert distance((best["x"], best["y"]), own[50]) < 0.06
+
+
 def test_a_restart_nans_glare_and_black_frames_give_no_wrong_pose(replay, images, tmp_path):
     odometry, pictures = DRIVE.odometry.copy(), list(images)
     odometry[45:] = se2.between(odometry[45], odometry[45:])
@@ -237,11 +264,25 @@ def test_compare_plots_runs(crossview, drive, tmp_path):
 def test_doctor_passes_a_good_drive_and_points_at_a_wrong_height(crossview, drive):
     arguments = ["doctor", drive / "bag", "--map", drive / "map.yaml"]
     assert re.search(r"ok +trial +12 of the first 12", crossview(*arguments))
-    assert re.search(
-        r"note +mount.*pitch 50", crossview(*arguments, "--set=camera.pitch_deg=50", "--set=measurement=landmarks")
-    )
+    assert main([*map(str, arguments), "--set=camera.pitch_deg=50", "--set=measurement=landmarks"]) == 2
+    assert re.search(r"(?s)note +mount.*pitch 50.*FAULT +trial +0 of", crossview.capsys.readouterr().out)
     assert "1 of the checks" in crossview.refused("doctor", drive / "absent")
     assert "ready, on the runtime" in crossview("prepare")
+
+
+def test_doctor_names_a_camera_on_another_clock_and_an_odd_principal_point(crossview, images, tmp_path):
+    with write_bag(tmp_path / "bag", "sqlite3") as bag:
+        bag.mount(10, SCENARIO.mount)
+        bag.camera_info(10, replace(SCENARIO.camera, cy=100))
+        bag.image(10, images[0])
+        bag.odometry(47, DRIVE.odometry[0], DRIVE.velocities[0])
+    with closing(sqlite3.connect(file := next((tmp_path / "bag").glob("*.db3")))) as database, database:
+        database.execute("UPDATE messages SET timestamp = 10000000000")
+    assert main(["doctor", str(file)]) == 2
+    said = crossview.capsys.readouterr().out
+    assert re.search(
+        r"(?s)FAULT +clocks[^\n]*37.0 s behind those of /odom.*principal point is 50% across .* 28% down", said
+    )
 
 
 def test_the_accuracy_benchmark_reports_a_few_drives(crossview):

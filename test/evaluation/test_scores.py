@@ -67,3 +67,18 @@ def test_retrieval_counts_ranks_and_gives_no_credit_for_ties():
     scores = retrieval_scores(ground, aerial)
     assert (scores["top_1"], scores["top_20_percent"]) == (90, 100)
     assert retrieval_scores(np.ones((10, 1)), np.ones((10, 1)))["top_5"] == 0
+
+
+@pytest.mark.parametrize("roll", [np.pi / 2, -np.pi / 2])
+@pytest.mark.parametrize("track", [TRUTH, Trajectory.from_planar(np.arange(9.0), np.outer(np.arange(9), [0, 1, 0]))])
+def test_errors_are_horizontal_where_y_points_up_or_down(track, roll):
+    world = se3.transform(se3.rotation(roll, 0, 0), np.zeros(3))
+    wrong = se3.transform(np.eye(3), [0, 0.2, 5]) @ track.poses @ se3.from_planar([0, 0, 0.1])
+    errors = compare(*(Trajectory(track.stamps, world @ poses @ world.T) for poses in (wrong, track.poses)))
+    assert (errors.metres.max(), errors.radians.max()) == pytest.approx((0.2, 0.1))
+
+
+def test_a_straight_climb_keeps_z_up():
+    climb = Trajectory.from_parts(np.arange(9.0), np.outer(np.arange(9), [1, 0, 0.3]), np.eye(3))
+    aside = Trajectory(climb.stamps, se3.from_planar([0, 0.2, 0]) @ climb.poses)
+    assert compare(aside, climb).metres == pytest.approx(0.2)

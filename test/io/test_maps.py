@@ -4,10 +4,12 @@ import rasterio
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from rasterio.crs import CRS
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
+from crossview_localiser.geometry.maps import AerialMap, Elevation, RockMap, SiteMap, cells
+from crossview_localiser.geometry.true_scale import at_true_scale
 from crossview_localiser.io.elevation import read_elevation
 from crossview_localiser.io.images import write_image
 from crossview_localiser.io.maps import read_map, write_map
@@ -50,7 +52,7 @@ def corner(t, column=63, row=13):
     ids=["mars", "moon", "rotated-utm", "oblong", "south-up"],
 )
 def test_a_geotiff_puts_things_where_its_transform_says(transform, crs, tmp_path):
-    aerial = read_map(geotiff(tmp_path / "carte du cratère.tif", transform=transform, crs=crs))
+    aerial = read_map(geotiff(tmp_path / "carte du cratère #2?.tif", transform=transform, crs=crs))
     assert_allclose(spot(aerial), corner(transform), atol=0.02, rtol=0)
 
 
@@ -161,3 +163,96 @@ def test_an_elevation_model_is_sampled_in_the_maps_frame(tmp_path):
     assert read_elevation(dem, frame, site).at(np.array([1002.5, 1_089_999])) == pytest.approx(-4398.8, abs=0.01)
     with pytest.raises(CrossviewError, match="covers little or none"):
         read_elevation(dem, MapFrame(90, 60, 0.05))
+
+
+def local(unit):
+    return CRS.from_wkt(f'LOCAL_CS["site",LOCAL_DATUM["none",0],UNIT[{unit}]]')
+
+
+def test_other_units_and_a_folder_are_refused_by_name(tmp_path):
+    write_image(tmp_path / "plan.png", GREY)
+    (tmp_path / "plan.pgw").write_text("0.1\n0\n0\n-0.1\n6000000\n2000000\n")
+    (tmp_path / "plan.prj").write_text(CRS.from_epsg(2227).to_wkt(version="WKT1_ESRI"))
+    (tmp_path / "a.yaml").write_text("image: plan.png\nresolution: 1\norigin: [0, 0, 0]\nunits: cm")
+    (tmp_path / "b.yaml").write_text("image: plan.png\nresolution: 1\norigin: [0, 0, 90]")
+    for path, cause in (
+        (geotiff(tmp_path / "site.tif", crs=local('"foot",0.3048')), "'foot'"),
+        (tmp_path / "plan.png", "US survey foot.*gdalwarp -s_srs"),
+        (tmp_path / "a.yaml", "units: cm"),
+        (tmp_path / "b.yaml", "radians"),
+        (tmp_path, "is a folder"),
+    ):
+        with pytest.raises(CrossviewError, match=cause):
+            read_map(path)
+
+
+def elevation(folder, crs=MARS, across=1.0, up=1.0, base=0.0, units=None, offset=0.0):
+    """Of ground that is 100 m high at the map's left edge, and rises 0.1 m a metre."""
+    heights = np.tile(base + (99.05 + 0.1 * np.arange(30)) / up - offset, (30, 1))
+    path = geotiff(folder / "dem.tif", heights, Affine(*np.array([1, 0, 990, 0, -1, 1_090_010]) / across), crs)
+    with rasterio.open(path, "r+") as dem:
+        dem.units, dem.offsets = [units or ""], [offset]
+    return read_elevation(path, read_map(site := geotiff(folder / "map.tif")).frame, site)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"up": 0.01, "units": "cm", "offset": 9000},
+        {"crs": f"{MARS} +units=ft", "across": 0.3048, "up": 0.3048, "units": "feet"},
+        {"crs": local('"foot",0.3048'), "across": 0.3048, "units": "metres"},
+        {"crs": local('"metre",1')},
+        {"base": 3396190},
+    ],
+)
+def test_heights_are_read_in_their_own_units(form, tmp_path):
+    heights = elevation(tmp_path, **form).at(np.array([[1001, 1_089_999], [1003, 1_089_999]]))
+    assert_allclose(heights, [100.1, 100.3], atol=0.002)
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        ({"units": "fathoms"}, "'fathoms'"),
+        ({"crs": f"{MARS} +units=ft", "across": 0.3048}, "no unit for its heights"),
+        ({"crs": "EPSG:32633"}, "6378 km in radius.*3396 km"),
+        ({"base": 1e5}, "values near 100100"),
+    ],
+)
+def test_a_doubtful_elevation_model_names_its_fault(form, cause, tmp_path):
+    with pytest.raises(CrossviewError, match=cause):
+        elevation(tmp_path, **form)
+
+
+def test_heights_in_the_unit_of_a_vertical_coordinate_system(tmp_path):
+    where = Affine(1, 0, 500_000, 0, -1, 4_000_000)
+    site = geotiff(tmp_path / "map.tif", transform=where, crs="EPSG:26913")
+    dem = geotiff(tmp_path / "dem.tif", np.full((60, 90), 1000.0), where, CRS.from_user_input("EPSG:26913+8228"))
+    assert_allclose(read_elevation(dem, read_map(site).frame, site).heights, 304.8)
+
+
+@pytest.mark.parametrize("transform", [NORTH_UP, Affine(0.04, 0.03, 1000, 0.03, -0.04, 1_090_000)])
+def test_a_stretched_map_is_resampled_to_true_metres(transform, tmp_path):
+    aerial = read_map(geotiff(tmp_path / "map.tif", transform=transform, crs=MARS.replace("18.4", "30")))
+    frame, stretch = aerial.frame, aerial.frame.to_ground
+    assert_allclose(stretch.matrix, np.diag([np.cos(1_090_000 / 3396190) / np.cos(np.pi / 6), 1]), atol=1e-5)
+    rocks, heights = RockMap.from_mask(GREY > 200, frame), Elevation(GREY.astype(float), frame)
+    true, place = at_true_scale(SiteMap(frame, rocks, aerial, heights)), stretch.points(np.array(corner(transform)))
+    rock = true.frame.to_xy(np.argwhere(true.rocks.rock(0, 999)).mean(axis=0)[::-1])
+    assert_allclose([spot(true.aerial), rock], [place, place], atol=0.02, rtol=0)
+    assert true.elevation.at(place) == pytest.approx(220)
+    assert np.abs(true.aerial.window(5, 30, 50, 80) - true.aerial.rows(5, 30)[:, 50:80].astype(int)).max() <= 4
+    assert (
+        read_map(
+            geotiff(tmp_path / "utm.tif", transform=Affine(0.05, 0, 3e5, 0, -0.05, 5e5), crs="EPSG:32633")
+        ).frame.to_ground
+        is None
+    )
+
+
+def test_a_rock_map_of_noise_is_refused(rng, tmp_path):
+    write_image(tmp_path / "rocks.png", rng.random((200, 300)) < 0.06)
+    with pytest.raises(CrossviewError, match="specks"):
+        read_rock_map(
+            tmp_path / "rocks.png", AerialMap.from_image(np.zeros((200, 300, 3), np.uint8), MapFrame(300, 200, 1))
+        )

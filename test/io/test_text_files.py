@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
+from crossview_localiser.geometry.calibration import Calibration
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.io.calibration import camera_from_info, read_calibration, write_calibration
+from crossview_localiser.io.calibration import read_calibration, write_calibration
 from crossview_localiser.io.markers import read_markers
 from crossview_localiser.io.trajectories import read_trajectory, write_tum
 
@@ -98,7 +99,7 @@ def test_ros_and_kalibr_files_give_the_same_camera(tmp_path):
         "cam0:\n  camera_model: pinhole\n  intrinsics: [340, 341, 306, 232]\n  resolution: [640, 480]\n"
         "  distortion_model: radtan\n  distortion_coeffs: [-0.28, 0.06, 1e-3, 0.002]\n"
     )
-    assert read_calibration(tmp_path / "ros.yaml") == read_calibration(tmp_path / "kalibr.yaml") == LENS
+    assert read_calibration(tmp_path / "ros.yaml").camera == read_calibration(tmp_path / "kalibr.yaml").camera == LENS
     (tmp_path / "ros.yaml").write_text("image_width: 640\nimage_height: 480")
     with pytest.raises(CrossviewError, match="no 'camera_matrix'"):
         read_calibration(tmp_path / "ros.yaml")
@@ -117,7 +118,10 @@ def test_camera_info_with_a_region_binning_or_rectification():
     info = SimpleNamespace(
         k=LENS.matrix.ravel(), d=LENS.distortion, p=[230, 0, 310, 0, 0, 230, 235, 0, 0, 0, 1, 0], **fields
     )
-    camera, direction = camera_from_info(info), np.array([0.2, 0.1, 1])
+    camera, direction = Calibration.from_info(info).camera, np.array([0.2, 0.1, 1])
     assert (camera.width, camera.height) == (200, 150)
     assert_allclose(camera.project(direction), (LENS.project(direction) - (100, 40) + 0.5) / 2 - 0.5)
-    assert (camera_from_info(info, rectified=True).fx, camera_from_info(info, rectified=True).distortion) == (115, ())
+    assert (
+        Calibration.from_info(info, rectified=True).camera.fx,
+        Calibration.from_info(info, rectified=True).camera.distortion,
+    ) == (115, ())

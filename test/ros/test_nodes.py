@@ -12,7 +12,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
-from crossview_localiser.geometry import se2
+from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.io.image_messages import message_pixels
@@ -20,7 +20,7 @@ from crossview_localiser.io.images import read_image, read_mask, to_rgb
 from crossview_localiser.ros import messages
 from crossview_localiser.sensors.timeline import seconds
 from support import distance, yard
-from support.ros import LATCHED, recorded, wait_for
+from support.ros import LATCHED, planar, recorded, wait_for
 
 DRIVE = yard().drive
 HINT = "'{:.3f} {:.3f} {:.3f}'".format(*(DRIVE.planar[0] + np.array([0.07, -0.07, 0.12])))
@@ -126,6 +126,35 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
     rover.play(recorded(drive / "bag", 8, 12), raw)
     wait_for(lambda: DRIVE.stamps[110] in rover.poses(), "a pose on the new map")
     assert distance(rover.poses()[DRIVE.stamps[110]], se2.compose(moved, DRIVE.planar[110])) < 0.1
+
+
+def test_odometry_of_a_pitched_sensor_under_another_name_gives_one_tree_and_home_stays_clean(
+    launch, rover, drive, tmp_path, monkeypatch
+):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("XDG_CACHE_HOME", "ORT_DISABLE_TELEMETRY", "MPLCONFIGDIR", "CUDA_CACHE_PATH", "ROS_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    sensor = se3.transform(se3.rotation(0, 0.44, 0), [0.2, 0.1, 1.0])
+
+    def through_the_sensor(topic, message):
+        if topic == "/tf_static":
+            stamp = message.transforms[0].header.stamp
+            message.transforms += messages.from_transform(stamp, "zed", "base_link", np.linalg.inv(sensor)).transforms
+        if topic == "/tf":
+            (old,) = message.transforms
+            base = se3.from_planar(planar(old.transform.translation, old.transform.rotation))
+            message = messages.from_transform(old.header.stamp, "zed_odom", "zed", base @ sensor)
+        return None if topic == "/odom" else (topic, message)
+
+    launch(map=drive / "map.yaml", initial_pose=HINT)
+    rover.play(recorded(drive / "bag", 0, 5), through_the_sensor)
+    wait_for(lambda: DRIVE.stamps[40] in rover.poses(), "the last frame's pose")
+    wait_for(lambda: rover.transforms("zed_odom")[-1][0] > DRIVE.stamps[48] + 0.99, "a post-dated transform")
+    assert distance(se2.compose(rover.transforms("zed_odom")[-1][1], DRIVE.odometry[40]), DRIVE.planar[40]) < 0.06
+    assert not rover.transforms("odom") + rover.transforms("base_link")
+    made = {"/".join(path.relative_to(home).parts[:2]) for path in home.rglob("*")}
+    assert made == {".cache", ".cache/crossview_localiser", ".ros", ".ros/log"}
 
 
 def test_faults_while_driving(launch, start, rover, drive):

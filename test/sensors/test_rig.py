@@ -11,38 +11,7 @@ from crossview_localiser.io.images import write_image
 from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.settings import Settings, read_parameters
 from support import ROOT
-
-MASK = np.zeros((36, 64), bool)
-OPTICAL = se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3))
-
-
-def header(stamp, frame):
-    return Message(stamp=Message(sec=int(stamp), nanosec=round(stamp % 1 * 1e9)), frame_id=frame)
-
-
-def fields(values):
-    return Message(**dict(zip("xyzw", values, strict=False)))
-
-
-def tf(parent, child, rigid, stamp=0):
-    transform = Message(translation=fields(rigid[:3, 3]), rotation=fields(se3.to_quaternion(rigid[:3, :3])))
-    return Message(transforms=[Message(header=header(stamp, parent), child_frame_id=child, transform=transform)])
-
-
-def info(focal):
-    region = Message(width=0, height=0)
-    k = [focal, 0, 319.5, 0, focal, 179.5, 0, 0, 1]
-    return Message(
-        width=640, height=360, k=k, d=[], p=[0] * 12, distortion_model="", roi=region, binning_x=0, binning_y=0
-    )
-
-
-def rig_with(*transforms, **settings):
-    rig = Rig(Settings().changed({name.replace("__", "."): value for name, value in settings.items()}))
-    rig.add_camera_info(info(320))
-    for transform in transforms:
-        rig.add_transforms(tf(*transform), static=True)
-    return rig
+from support.messages import MASK, OPTICAL, fields, header, info, rig_with, tf
 
 
 def test_a_pan_tilt_mast_is_read_at_the_images_time():
@@ -93,7 +62,7 @@ def test_odometry_on_tf_alone_through_a_footprint():
         rig.add_transforms(tf("odom", "dock", se3.from_planar([9, 9, 0]), stamp + 0.01), static=False)
     assert_allclose(rig.odometry(5.25).pose, [5.25, 0.1, np.pi / 2])
     assert rig.odometry(9) is None
-    assert_allclose(rig.base_in_odom(9), [5.5, 0.1, np.pi / 2])
+    assert_allclose(se3.to_planar(rig.motion.root(9).base), [5.5, 0.1, np.pi / 2])
 
 
 def test_an_imu_is_read_through_its_own_mount():

@@ -11,10 +11,12 @@ import lz4.frame
 import zstandard
 from mcap import records
 from mcap.opcode import Opcode
+from mcap.reader import SeekingReader
 from mcap.stream_reader import StreamReader
 from mcap.writer import CompressionType, Writer
 
 _MAGIC = b"\x89MCAP0\r\n"
+_ENCODINGS = ("ros2msg", "ros2idl", "omgidl", "")
 
 
 def is_torn(path: Path) -> bool:
@@ -23,9 +25,15 @@ def is_torn(path: Path) -> bool:
         return stream.read() != _MAGIC
 
 
+def has_unknown_types(path: Path) -> bool:
+    with path.open("rb") as stream:
+        summary = SeekingReader(stream).get_summary()
+    return any(schema.encoding not in _ENCODINGS for schema in (summary.schemas.values() if summary else ()))
+
+
 def mend(path: Path, copy: Path) -> int:
     """Write every whole message to an indexed copy, and return how many there are."""
-    schemas, channels, count = {}, {}, 0
+    schemas, channels, count = {0: 0}, {}, 0  # 0 stands for no schema
     with path.open("rb") as source, copy.open("wb") as target:
         if source.read(len(_MAGIC)) not in (_MAGIC, b""):
             raise ValueError(f"{path.name} is not an MCAP file")
@@ -33,7 +41,8 @@ def mend(path: Path, copy: Path) -> int:
         writer.start(profile="ros2")
         for record in _whole_records(source):
             if isinstance(record, records.Schema) and record.id not in schemas:
-                schemas[record.id] = writer.register_schema(record.name, record.encoding, record.data)
+                definition = (record.encoding, record.data) if record.encoding in _ENCODINGS else ("", b"")
+                schemas[record.id] = writer.register_schema(record.name, *definition)
             elif isinstance(record, records.Channel) and record.id not in channels:
                 described = record.topic, record.message_encoding, schemas[record.schema_id], record.metadata
                 channels[record.id] = writer.register_channel(*described)

@@ -24,6 +24,11 @@ def is_torn(path: Path) -> bool:
         return True
 
 
+def has_unknown_types(path: Path) -> bool:
+    """ROS 1 has one way to define a type."""
+    return False
+
+
 def mend(path: Path, copy: Path) -> int:
     """Write every whole message to an indexed copy, and return how many there are."""
     by_number, by_topic, count = {}, {}, 0

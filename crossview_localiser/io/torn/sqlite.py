@@ -7,16 +7,23 @@ from pathlib import Path
 
 _MAGIC = b"SQLite format 3\0"
 _TABLES = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"  # not SQLite's own
+_UNKNOWN = "FROM message_definitions WHERE encoding NOT IN ('ros2msg', 'ros2idl')"
 
 
 def is_torn(path: Path) -> bool:
     if _journals(path):
         return True
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
+        with closing(_as_it_stands(path)) as database:
             database.execute("SELECT count(topic_id) FROM messages").fetchone()
     except sqlite3.DatabaseError:
         return True
+    return False
+
+
+def has_unknown_types(path: Path) -> bool:
+    with closing(_as_it_stands(path)) as database, suppress(sqlite3.DatabaseError):  # older bags have no such table
+        return bool(database.execute(f"SELECT 1 {_UNKNOWN}").fetchone())
     return False
 
 
@@ -38,11 +45,17 @@ def mend(path: Path, copy: Path) -> int:
                 for row in source.execute(f'SELECT * FROM "{name}"'):
                     target.execute(f'INSERT INTO "{name}" VALUES ({", ".join("?" * len(row))})', row)
                     count += name == "messages"
+        with suppress(sqlite3.OperationalError):
+            target.execute(f"DELETE {_UNKNOWN}")
         if count:
             target.execute("CREATE INDEX timestamp_idx ON messages (timestamp)")
         target.commit()
     scratch.unlink()
     return count
+
+
+def _as_it_stands(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)
 
 
 def _journals(path: Path) -> list[Path]:
