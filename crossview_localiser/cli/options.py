@@ -54,7 +54,7 @@ def add_settings(parser: argparse.ArgumentParser, camera: bool = False) -> None:
     parser.add_argument("--params", type=Path, metavar="FILE", help="a ROS parameter file, or plain YAML")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="one setting; may be repeated")
     if camera:
-        parser.add_argument("--camera", type=Path, metavar="YAML", help="a ROS or Kalibr calibration")
+        parser.add_argument("--camera", type=Path, metavar="YAML", help="a ROS, OpenCV or Kalibr calibration")
 
 
 def settings_of(args: argparse.Namespace) -> Settings:
@@ -72,7 +72,7 @@ def settings_of(args: argparse.Namespace) -> Settings:
 def add_map(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--map", type=Path, required=required, help="a GeoTIFF, an image with a world file, or a YAML")
     parser.add_argument("--map-rocks", type=Path, metavar="PNG", help="the map's rocks, in place of segmenting it")
-    parser.add_argument("--dem", type=Path, help="an elevation model in metres, as a GeoTIFF or a YAML")
+    parser.add_argument("--dem", type=Path, help="an elevation model, as a GeoTIFF or a YAML")
 
 
 def add_topics(parser: argparse.ArgumentParser) -> None:
