@@ -39,7 +39,7 @@ setup(
         "pydantic>=2.7",
         "pyyaml",
         "rasterio>=1.3",
-        "rosbags>=0.11",
+        "rosbags>=0.11.9",  # 0.11.0 stops at any type in a bag that it cannot parse
         "rosbags-image>=0.10.3",
         "scipy>=1.8",
         "tqdm",
