@@ -1,5 +1,6 @@
 """A site whose projection stretches it, resampled so that a metre of the map is a metre of ground."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -22,12 +23,12 @@ def at_true_scale(site: SiteMap) -> SiteMap:
         return site
     true = replace(site, frame=_stretched(site.frame, stretch))
     if aerial := site.aerial:
-        window = _resampled(aerial.window, aerial.frame, stretch)
-        frame, digest = _stretched(aerial.frame, stretch), aerial.digest
-        true = replace(
-            true,
-            aerial=replace(aerial, window=window, frame=frame, digest=lambda: f"{digest()}{stretch.matrix.tolist()}"),
-        )
+
+        def digest() -> str:
+            return hashlib.sha256(aerial.digest().encode() + stretch.matrix.tobytes()).hexdigest()
+
+        window, frame = _resampled(aerial.window, aerial.frame, stretch), _stretched(aerial.frame, stretch)
+        true = replace(true, aerial=replace(aerial, window=window, frame=frame, digest=digest))
     if rocks := site.rocks:
         true = replace(true, rocks=_rocks(rocks, stretch))
     if elevation := site.elevation:

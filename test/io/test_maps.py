@@ -240,6 +240,7 @@ def test_a_stretched_map_is_resampled_to_true_metres(transform, tmp_path):
     true, place = at_true_scale(SiteMap(frame, rocks, aerial, heights)), stretch.points(np.array(corner(transform)))
     rock = true.frame.to_xy(np.argwhere(true.rocks.rock(0, 999)).mean(axis=0)[::-1])
     assert_allclose([spot(true.aerial), rock], [place, place], atol=0.02, rtol=0)
+    assert true.aerial.digest()[:8] != aerial.digest()[:8]
     assert true.elevation.at(place) == pytest.approx(220)
     assert np.abs(true.aerial.window(5, 30, 50, 80) - true.aerial.rows(5, 30)[:, 50:80].astype(int)).max() <= 4
     assert (
