@@ -1,8 +1,7 @@
 """`demo`, `replay` and `locate`."""
 
 import argparse
-import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from crossview_localiser.cli import options
@@ -41,17 +40,16 @@ def add_commands(commands: options.Commands) -> None:
 def demo(args: argparse.Namespace) -> None:
     """Simulate a short drive, localise it with no initial pose, and score it."""
     from crossview_localiser.cli.main import build_parser
+    from crossview_localiser.io.outputs import new_folder
     from crossview_localiser.simulation.plan import SitePlan
     from crossview_localiser.simulation.scenario import Scenario
 
     options.settings_of(args)  # a mistake in them should not wait for the rendering
     drive = args.out / "drive"
     if not drive.exists():
-        args.out.mkdir(parents=True, exist_ok=True)
         plan = SitePlan("mars", 1.0, (26, 20), 1.0, (0.05, 0.55), 1.7, 0.03, walled=False)
-        with tempfile.TemporaryDirectory(dir=args.out) as scratch:
-            Scenario.random("mars", 4, 30, plan).write(Path(scratch) / "drive")
-            (Path(scratch) / "drive").rename(drive)
+        with new_folder(drive) as folder:
+            Scenario.random("mars", 4, 30, plan).write(folder)
     inputs = [f"--map={drive / 'map.yaml'}", f"--truth={drive / 'truth' / 'poses.tum'}", f"--out={args.out}"]
     replayed = build_parser().parse_args(["replay", *inputs, "--", str(drive / "bag")])
     replayed.params, replayed.set = args.params, args.set
@@ -65,24 +63,24 @@ def replay(args: argparse.Namespace) -> None:
     from crossview_localiser import replay as core
     from crossview_localiser.assembly import Parts
     from crossview_localiser.evaluation.record import Record
-    from crossview_localiser.evaluation.report import write_report
+    from crossview_localiser.evaluation.report import report_page
     from crossview_localiser.io.bags import Bag
-    from crossview_localiser.io.files import refuse_overwriting, write_atomically
-    from crossview_localiser.io.trajectories import read_trajectory
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.io.trajectories import read_trajectory, tum_text
+    from crossview_localiser.io.unsealed import is_replay
     from crossview_localiser.sensors.recording import Recording
     from crossview_localiser.session import Session
 
     parts = Parts(settings := options.settings_of(args))
-    rewrites_params = args.params and args.params.resolve() == (args.out / "params.yaml").resolve()
-    inputs = (args.truth, args.odometry, args.camera, args.map, args.params if args.set else None)
-    refuse_overwriting((args.out / name for name in _OUTPUTS), inputs)
+    poses, table, params, report = paths = [args.out / name for name in _OUTPUTS]
+    if args.params and args.params.resolve() == params.resolve() and not args.set:
+        paths.remove(params)  # it holds this run's settings already
+    outputs = Outputs("replay", paths, (args.truth, args.odometry, args.camera, args.map, args.params), is_replay)
     truth, slam = (path and read_trajectory(path) for path in (args.truth, args.odometry))
     session = Session(parts, args.initial_pose, args.initial_yaw)
     with Bag(args.bag) as bag:
         recording = Recording(bag, settings, options.topics_of(args))
-        if settings.motion == "odometry" and not (
-            slam or recording.topics.odom or bag.of_kind("TFMessage", "tfMessage")
-        ):
+        if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
             raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
         session.set_map(site := parts.site(args.map, args.map_rocks, args.dem))
         record = Record(len(recording))
@@ -92,22 +90,28 @@ def replay(args: argparse.Namespace) -> None:
                 record.add(result, view, session)
         finally:  # an interrupted replay keeps what it has
             if record.snapshots:
-                if not rewrites_params:
-                    write_atomically(args.out / "params.yaml", settings.to_yaml())
-                record.write(args.out)
                 errors = record.errors(truth) if truth else None
-                write_report(args.out / "report.html", str(args.bag), record, site, settings, truth, errors)
+                with outputs:
+                    outputs.add(poses, tum_text(record.published))
+                    outputs.add(table, record.table())
+                    if params in paths:
+                        outputs.add(params, settings.to_yaml())
+                    outputs.add(report, report_page(str(args.bag), record, site, settings, truth, errors))
                 tracked = f"tracked {len(record.published.stamps)} of {len(record.results)} frames"
                 print(f"{tracked}: {errors}" if errors else tracked)
-                print(f"report: {args.out / 'report.html'}")
+                print(f"report: {report}")
 
 
 def locate(args: argparse.Namespace) -> None:
     """Find where one image was taken. The mount comes from --set camera.height=... and its siblings."""
+    import numpy as np
+
     from crossview_localiser import locate as core
     from crossview_localiser.assembly import Parts
     from crossview_localiser.geometry.resizing import shrink
+    from crossview_localiser.geometry.true_scale import at_true_scale
     from crossview_localiser.io.images import read_mask, read_pixels
+    from crossview_localiser.sensors.mounting import seen_upright
     from crossview_localiser.sensors.rig import Rig
 
     parts = Parts(settings := options.settings_of(args))
@@ -120,11 +124,20 @@ def locate(args: argparse.Namespace) -> None:
     if args.mask and parts.needs_pictures:
         raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
     image = None if args.mask else parts.working_image(read_pixels(args.image))
-    mask = shrink(read_mask(args.image), settings.camera.working_size) if image is None else parts.mask(image)
-    view = Rig(settings).view(0.0, "", mask, image)
-    localiser = parts.localiser(parts.site(args.map, args.map_rocks, args.dem), view.mount.height)
-    localiser.start(yaw=args.initial_yaw)
+    rig, size = Rig(settings), settings.camera.working_size
+    mask = shrink(read_mask(args.image), size) if image is None else seen_upright(parts.mask, image, rig.mount("", 0.0))
+    view = rig.view(0.0, "", mask, image)
+    site = parts.site(args.map, args.map_rocks, args.dem)
+    localiser, stretch, yaw = (
+        parts.localiser(at_true_scale(site), view.mount.height),
+        site.frame.to_ground,
+        args.initial_yaw,
+    )
+    localiser.start(yaw=float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
     places, decisive = core.locate(localiser, view)
+    if stretch:
+        own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
+        places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]
     if args.json:
         options.show({"poses": [asdict(place) for place in places], "confirmed": decisive}, as_json=True)
         return

@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 import yaml
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import RasterioError
@@ -18,14 +18,13 @@ from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.maps import AerialMap
 from crossview_localiser.io import rasters
 from crossview_localiser.io.files import write_atomically
-from crossview_localiser.io.images import write_image
-
-GDAL_CACHE = {"GDAL_CACHEMAX": 64 << 20}  # bands are read once each; GDAL's default is 5% of the machine
+from crossview_localiser.io.images import encode
+from crossview_localiser.io.projections import stretch_to_ground
 
 
 def read_map(path: Path) -> AerialMap:
     raster = rasters.open_raster(path, "map")
-    rasters.require_metres(raster, path)
+    stretch = stretch_to_ground(raster, path)
     dataset, frame = raster.dataset, rasters.native_frame(raster)
     source = dataset
     if frame is None:
@@ -34,6 +33,7 @@ def read_map(path: Path) -> AerialMap:
         smooth = Resampling.nearest if dataset.colorinterp[0] == ColorInterp.palette else Resampling.bilinear
         source = rasters.warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
     gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
+    frame = replace(frame, to_ground=stretch)
     return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, lambda: _digest(dataset.files), gaps)
 
 
@@ -43,12 +43,17 @@ def picture_rows(path: Path, what: str) -> tuple[Callable[[int, int], Array], in
     return _row_reader(dataset, dataset, f"the {what} {path}", True), dataset.width, dataset.height
 
 
-def write_map(path: Path, image: Array, frame: MapFrame) -> None:
+def map_files(path: Path, image: Array, frame: MapFrame) -> dict[Path, bytes | str]:
     """A YAML file, with the image beside it as a PNG."""
-    write_image(path.with_suffix(".png"), image)
-    origin = [float(value) for value in frame.origin]
-    content = {"image": path.with_suffix(".png").name, "resolution": float(frame.resolution), "origin": origin}
-    write_atomically(path, yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True))
+    picture, origin = path.with_suffix(".png"), [float(value) for value in frame.origin]
+    content = {"image": picture.name, "resolution": float(frame.resolution), "origin": origin}
+    text = yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    return {picture: encode(image), path: text}
+
+
+def write_map(path: Path, image: Array, frame: MapFrame) -> None:
+    for file, content in map_files(path, image, frame).items():
+        write_atomically(file, content)
 
 
 def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[..., Array]:
@@ -61,7 +66,7 @@ def _row_reader(source: Any, original: Any, name: str, gaps: bool) -> Callable[.
     def rows(top: int, bottom: int, left: int = 0, right: int = source.width) -> Array:
         window = Window(left, top, min(right, source.width) - left, min(bottom, source.height) - top)
         try:
-            with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True, **GDAL_CACHE):
+            with rasters.gdal():
                 levels[:] = levels or [_levels(original, bands)]
                 values = source.read(bands, window=window)
                 rgba = np.full((*values.shape[1:], 4), 255, np.uint8)
