@@ -15,7 +15,7 @@ setup(
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     # crossview_localiser/models is a link to models/, so that every kind of install finds the weights.
-    package_data={NAME: ["py.typed", "evaluation/report.html", "models/*/*"]},
+    package_data={NAME: ["py.typed", "tools/evaluation/report.html", "models/*/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -54,7 +54,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            f"crossview = {NAME}.cli.main:main",
+            f"crossview = {NAME}.tools.cli.main:main",
             f"segmentation_node = {NAME}.ros.main:segmentation",
             f"map_node = {NAME}.ros.main:rock_map",
             f"localiser_node = {NAME}.ros.main:localiser",

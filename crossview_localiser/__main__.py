@@ -2,6 +2,6 @@
 
 import sys
 
-from crossview_localiser.cli.main import main
+from crossview_localiser.tools.cli.main import main
 
 sys.exit(main())

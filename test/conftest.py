@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from crossview_localiser.cli.main import main
+from crossview_localiser.tools.cli.main import main
 from support import yard
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)

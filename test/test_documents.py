@@ -8,8 +8,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from crossview_localiser.cli.main import build_parser
 from crossview_localiser.settings import Settings, read_parameters
+from crossview_localiser.tools.cli.main import build_parser
 from support import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import RockMap, SiteMap
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import RockMap, SiteMap
 from crossview_localiser.motion.odometry import Odometry
-from crossview_localiser.session import Session
+from crossview_localiser.pipeline.session import Session
 from crossview_localiser.settings import read_parameters
-from crossview_localiser.simulation.damaged import DamagedMasks
-from crossview_localiser.simulation.drive import sense
+from crossview_localiser.tools.simulation.damaged import DamagedMasks
+from crossview_localiser.tools.simulation.drive import sense
 from support import ROOT, distance, parts, sketched
 
 TICKS = range(0, 300, 10)

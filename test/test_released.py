@@ -8,9 +8,9 @@ import pytest
 import yaml
 from numpy.testing import assert_allclose
 
-from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.io.last_pose import LastPoseFile
 from crossview_localiser.io.pairs import PairSet
+from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.settings import Settings, read_parameters
 from support import parts
 
@@ -45,7 +45,7 @@ def test_a_model_folders_weights(name, tmp_path):
     from safetensors.numpy import save_file
 
     from crossview_localiser.inference.model_folder import ModelFolder
-    from crossview_localiser.networks.store import load_networks
+    from crossview_localiser.inference.networks.store import load_networks
 
     shutil.copy(RELEASED / name / "model.json", tmp_path)
     listed = [line.split() for line in (RELEASED / name / "tensors.txt").read_text().splitlines()]

@@ -158,7 +158,11 @@ class Belief:
             if each.log_odds > max(kept[0].log_odds if kept else 0, 0) - _NEGLIGIBLE:
                 same = next((n for n, better in enumerate(kept) if better.is_at(each)), None)
                 if same is not None:
-                    kept[same] = replace(kept[same], unsearched=min(kept[same].unsearched, each.unsearched), proven=kept[same].proven or each.proven)
+                    kept[same] = replace(
+                        kept[same],
+                        unsearched=min(kept[same].unsearched, each.unsearched),
+                        proven=kept[same].proven or each.proven,
+                    )
                 elif len(kept) < self.settings.max_hypotheses or each.proven:
                     kept.append(each)
         belief = replace(self, hypotheses=tuple(kept))

@@ -49,7 +49,9 @@ class Observations:
         alone = {n: log_sum(log_weights + score) for n, score in scores.items()}
 
         teams = [team for size in range(len(scores)) for team in itertools.combinations(scores, size + 1)]
-        priors = np.log([np.prod([1 - self.failure[n] if n in team else self.failure[n] for n in scores]) for team in teams])
+        priors = np.log(
+            [np.prod([1 - self.failure[n] if n in team else self.failure[n] for n in scores]) for team in teams]
+        )
         priors -= log_sum(priors)
         joint = np.array([log_weights + sum(scores[n] for n in team) for team in teams]) + priors[:, None]
         evidence = np.logaddexp.reduce(joint, axis=1)

@@ -9,7 +9,7 @@ from crossview_localiser.filtering.fusion import Observations, Update
 from crossview_localiser.filtering.update import birth
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.map_frame import MapFrame
+from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
 
 
@@ -57,7 +57,9 @@ class Search:
         assert self._observations
         observations, heading, corner = self._observations, self.heading, self._corners[self._turn % len(self)]
         self._turn, self._searched, self.remaining = self._turn + 1, self._searched + 1, self.remaining - 1
-        region = Region(*corner, *(corner + self._size), heading and (heading[0] + observations.viewpoint[2], heading[1]))
+        region = Region(
+            *corner, *(corner + self._size), heading and (heading[0] + observations.viewpoint[2], heading[1])
+        )
         log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * heading[1] if heading else np.inf))
         peaks = [peak for peak in observations.search(region) if self.covers(peak.mean, self._margin)]
         return [birth(peak, log_volume, observations, self._particles, self._rng) for peak in peaks]

@@ -33,7 +33,9 @@ def update(
     return observations.weigh(poses, log_density(prior, poses) - log_drawn, newcomer)
 
 
-def birth(peak: Gaussian, log_volume: float, observations: Observations, count: int, rng: np.random.Generator) -> Update:
+def birth(
+    peak: Gaussian, log_volume: float, observations: Observations, count: int, rng: np.random.Generator
+) -> Update:
     """The posterior around one peak of a search, when the rover could be anywhere in a volume of poses."""
     peaks = [*observations.propose(Gaussian(peak.mean, 9 * peak.covariance)), peak]
     poses, log_drawn = _draw(_around(peaks, count), rng)

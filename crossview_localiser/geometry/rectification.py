@@ -8,8 +8,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.camera import Camera, look_up
-from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.resizing import require_same_shape
+from crossview_localiser.maps.frame import MapFrame
 
 _MARGIN = 0.5  # of the markers' extent: further out, a fit to them says little
 _MAX_PIXELS = 50_000_000

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.inference.model_folder import ModelFolder
+from crossview_localiser.inference.networks.store import load_networks
 from crossview_localiser.inference.onnx_runtime import Shapes, padded_batch
-from crossview_localiser.networks.store import load_networks
 
 _log = logging.getLogger(__name__)
 _GRAPHS = 16  # shapes beyond this many run without a CUDA graph, which bounds their memory

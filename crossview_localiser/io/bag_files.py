@@ -1,4 +1,4 @@
-"""The files of a bag, unpacked and mended where they need it. The originals are never changed."""
+"""The files of a bag, unpacked and recovered where they need it. The originals are never changed."""
 
 import logging
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 import zstandard
 
 from crossview_localiser.io.files import natural_order
-from crossview_localiser.io.torn import mcap, ros1, sqlite
+from crossview_localiser.io.truncated import mcap, ros1, sqlite
 
 _FORMATS = {".mcap": mcap, ".db3": sqlite, ".bag": ros1}
 _WRAPPERS = (".zstd", ".active")
@@ -45,12 +45,12 @@ def _whole(part: Path, scratch: Path) -> Path | None:
         with part.open("rb") as packed, (source := scratch / name).open("wb") as unpacked:
             zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
     form = _FORMATS[_bare(part).suffix]
-    is_torn = part.suffix == ".active" or form.is_torn(source)
-    if not is_torn and not form.has_unknown_types(source):
+    is_truncated = part.suffix == ".active" or form.is_truncated(source)
+    if not is_truncated and not form.has_unknown_types(source):
         if part.suffix == ".db3" and uri_safe(str(part)) != str(part):
             (source := scratch / name).symlink_to(part.resolve())
         return source
-    count = form.mend(source, copy := scratch / f"mended-{name}")
-    if is_torn:
+    count = form.recover(source, copy := scratch / f"recovered-{name}")
+    if is_truncated:
         logging.getLogger(__name__).warning("%s was cut short; %d messages were recovered", part, count)
     return copy if count else None

@@ -13,9 +13,9 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaps import fill_gaps
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import Elevation
 from crossview_localiser.io import projections, rasters, units
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import Elevation
 
 _RELIEF = 30_000  # metres: no ground lies further from its body's mean surface
 

@@ -14,12 +14,12 @@ from rasterio.windows import Window
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import AerialMap
 from crossview_localiser.io import rasters
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import encode
 from crossview_localiser.io.projections import stretch_to_ground
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap
 
 
 def read_map(path: Path) -> AerialMap:

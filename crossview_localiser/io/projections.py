@@ -10,8 +10,8 @@ from rasterio.errors import CRSError
 from rasterio.warp import transform as reproject_points
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.stretch import Stretch
 from crossview_localiser.io.rasters import COARSEST, FINEST, Raster, gdal
+from crossview_localiser.maps.stretch import Stretch
 
 _NEGLIGIBLE, MAX_STRETCH = 0.002, 0.2  # UTM stays within half the first
 

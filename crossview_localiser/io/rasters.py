@@ -14,9 +14,9 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.io import units
 from crossview_localiser.io.text import read_text, read_yaml
+from crossview_localiser.maps.frame import MapFrame
 
 MAX_SIDE = 40_000
 FINEST, COARSEST = 0.0002, 10.0  # metres a pixel

@@ -15,10 +15,10 @@ from rasterio.windows import Window
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
 from crossview_localiser.io.files import cache_folder, write_cache
 from crossview_localiser.io.maps import picture_rows
 from crossview_localiser.io.rasters import gdal
+from crossview_localiser.maps.layers import AerialMap, RockMap, cells
 
 NO_DATA_GREY = 64
 _PIXELS_A_ROCK = 30  # at least, on average; dense gravel has 200

@@ -11,14 +11,14 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
 from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
+from crossview_localiser.maps.layers import SiteMap
 from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct
 from crossview_localiser.measurement.patches import LEVEL, PatchSampler, ground_patch
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 SHARPNESS = 16.0  # the log-likelihood a unit of similarity, at which the shipped encoder was trained
 _INDEX_STEP, _INDEX_HEADINGS = 0.11, 30  # the search grid: its spacing in patch sides, and its headings

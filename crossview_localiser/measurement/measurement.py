@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 
 @dataclass(frozen=True)

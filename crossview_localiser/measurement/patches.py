@@ -13,12 +13,12 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import Camera, look_up
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import AerialMap, RockMap
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
 from crossview_localiser.kernels import kernel
-from crossview_localiser.view import View
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap, RockMap
+from crossview_localiser.sensors.view import View
 
 _ZERO, _FULL = 51, 204
 LEVEL = 1 / _FULL

@@ -8,8 +8,8 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.motion.odometry import Odometry, OdometryModel, paired
 from crossview_localiser.motion.steps import ConstantVelocityStep, GaussianStep, Step
 from crossview_localiser.motion.visual_odometry import VisualOdometry
+from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
-from crossview_localiser.view import View
 
 _SAME, _DIFFERENT = 0.85, 0.4  # the likeness of two views from one place, at least; and from two, at most
 _SLIP = 0.2, 0.08  # camera heights and radians by which a motion may be wholly wrong

@@ -14,7 +14,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.camera import look_up
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 _TURNS = np.radians(np.arange(-39, 40, 3))
 _LONGEST = 2.2  # the longest step that is looked for

@@ -11,7 +11,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.maps import AerialMap
+from crossview_localiser.maps.layers import AerialMap
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.node import CrossviewNode
 

@@ -18,11 +18,12 @@ from tf2_msgs.msg import TFMessage
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.gate import Estimate
-from crossview_localiser.geometry.maps import SiteMap
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
 from crossview_localiser.io.maps import read_map
+from crossview_localiser.maps.layers import SiteMap
+from crossview_localiser.pipeline.session import LATE, Hint, Session
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import ImageInput, Input, static_transforms
 from crossview_localiser.ros.node import CrossviewNode
@@ -30,7 +31,6 @@ from crossview_localiser.ros.outputs import Outputs
 from crossview_localiser.ros.site_input import SiteInput
 from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.timeline import seconds
-from crossview_localiser.session import LATE, Hint, Session
 
 _WAIT = 0.2  # seconds that a mask waits for the odometry of its time
 _STALL = 5.0  # seconds without a view, at least, after which the pose is no longer believed
@@ -39,7 +39,7 @@ _STALL = 5.0  # seconds without a view, at least, after which the pose is no lon
 class LocaliserNode(CrossviewNode):
     def __init__(self) -> None:
         super().__init__("localiser")
-        self._session = Session(self.parts, _numbers(self.inputs["initial_pose"]))
+        self._session = Session(self.factory, _numbers(self.inputs["initial_pose"]))
         self._rig, self._rig_changed = Rig(self.settings, self.resolve_topic_name("image")), threading.Condition()
         self._images: deque[Any] = deque(maxlen=12)
         self._estimate: Estimate | None = None
@@ -47,11 +47,11 @@ class LocaliserNode(CrossviewNode):
         self._has_odometry, self._last_pose = False, LastPoseFile("")
         self._to_ground = read_map(path).frame.to_ground if (path := self.path("map")) else None
         self._site = SiteInput(self, self._use_map)
-        self.parts.warm_up()
+        self.factory.warm_up()
 
         rig = self._rig
         self._masks = Input(self, Image, "rock_mask", lambda mask: self.worker.offer(lambda: self._localise(mask)), 1)
-        self._camera = ImageInput(self, "image", self._feed(self._images.append), wanted=self.parts.needs_pictures)
+        self._camera = ImageInput(self, "image", self._feed(self._images.append), wanted=self.factory.needs_pictures)
         Input(self, CameraInfo, "camera_info", self._feed(rig.add_camera_info), 5)
         Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100, stream=True)
         Input(self, Imu, "imu", self._feed(rig.add_imu), 100, stream=True)
@@ -109,7 +109,7 @@ class LocaliserNode(CrossviewNode):
     def _watch(self) -> None:
         """Take camera images only while something needs them, and notice a camera that has stalled."""
         visual = self.settings.motion == "visual" or (self.settings.motion == "auto" and not self._has_odometry)
-        self._camera.wanted = self.parts.needs_pictures or visual or self._outputs.wants_image
+        self._camera.wanted = self.factory.needs_pictures or visual or self._outputs.wants_image
         if self._outputs.state == "tracking" and self._now() - self._last_view > max(_STALL, 3 * self._period):
             self._outputs.set_state("lost")
             self.worker.queue(self._interrupt)
@@ -186,7 +186,7 @@ class LocaliserNode(CrossviewNode):
 
     def _picture(self, source: Any) -> Array | None:
         with suppress(CrossviewError):  # the segmentation node reports bad images
-            return None if source is None else self.parts.working_image(message_pixels(source))
+            return None if source is None else self.factory.working_image(message_pixels(source))
         return None
 
     def _now(self) -> float:

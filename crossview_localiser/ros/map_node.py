@@ -3,9 +3,9 @@
 from nav_msgs.msg import OccupancyGrid
 from std_msgs.msg import Header
 
-from crossview_localiser.geometry.maps import AerialMap
-from crossview_localiser.geometry.obstacles import obstacle_cells
 from crossview_localiser.io.maps import read_map
+from crossview_localiser.maps.layers import AerialMap
+from crossview_localiser.maps.obstacles import obstacle_cells
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import AerialInput
 from crossview_localiser.ros.node import LATCHED, CrossviewNode
@@ -27,16 +27,16 @@ class MapNode(CrossviewNode):
     def _load(self) -> None:
         if path := self.path("map"):
             self._publish(read_map(path), corrected=True)
-        elif self.parts.needs_rocks:
-            _ = self.parts.segmenter
+        elif self.factory.needs_rocks:
+            _ = self.factory.segmenter
 
     def _publish(self, aerial: AerialMap, corrected: bool = False) -> None:
         """A helicopter that repeats one map does not make the localiser start again each time."""
         frame = aerial.frame
         if self._latest == (identity := f"{frame} {corrected or aerial.digest()}"):
             return
-        if self.parts.needs_rocks:
-            rocks = self.parts.rock_map(aerial, self.path("map_rocks") if corrected else None)
+        if self.factory.needs_rocks:
+            rocks = self.factory.rock_map(aerial, self.path("map_rocks") if corrected else None)
             header = Header(stamp=self.get_clock().now().to_msg(), frame_id=self.settings.global_frame_id)
             self._rocks.publish(messages.from_rock_map(header, rocks))
             obstacles = obstacle_cells(rocks, self.settings.min_obstacle_size, messages.MAX_CELLS)

@@ -14,11 +14,11 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.images import to_rgb
 from crossview_localiser.io.rasters import COARSEST, FINEST
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap, RockMap, cells
 from crossview_localiser.sensors.transforms import pose_values, to_planar
 
 MAX_CELLS = 9_000_000  # a larger rock map is published coarsened

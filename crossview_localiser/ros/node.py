@@ -13,8 +13,8 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from crossview_localiser.assembly import Parts
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.ros.worker import Worker
 from crossview_localiser.settings import NODE_PARAMETERS, Settings
 
@@ -33,7 +33,7 @@ class CrossviewNode(Node):
             n: v for n, v in given.items() if n not in NODE_PARAMETERS and not n.startswith(("qos_", "start_type_"))
         }
         self.settings = Settings().changed(ours)
-        self.parts = Parts(self.settings)
+        self.factory = Factory(self.settings)
         self.inputs: Mapping[str, Any] = {name: given.get(name, "") for name in NODE_PARAMETERS}
         for setting, value in self.settings.flat().items():
             if setting not in given and value is not None:

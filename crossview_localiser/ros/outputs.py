@@ -10,13 +10,13 @@ from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.evaluation.overlay import overlay
 from crossview_localiser.filtering.gate import Estimate, State
+from crossview_localiser.pipeline.overlay import overlay
+from crossview_localiser.pipeline.session import Session
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.node import LATCHED, CrossviewNode
 from crossview_localiser.sensors.base_motion import Root
-from crossview_localiser.session import Session
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 
 class Outputs:

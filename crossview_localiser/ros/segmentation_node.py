@@ -41,8 +41,8 @@ class SegmentationNode(CrossviewNode):
         }
 
     def _warm_up(self) -> None:
-        if self.parts.needs_rocks:
-            _ = self.parts.segmenter
+        if self.factory.needs_rocks:
+            _ = self.factory.segmenter
         self.get_logger().info(f"ready for images on {self._camera.topic}")
 
     def _add_transforms(self, message: Any) -> None:
@@ -59,7 +59,7 @@ class SegmentationNode(CrossviewNode):
         started = time.perf_counter()
         try:
             pixels = message_pixels(message)
-            mask = seen_upright(self.parts.mask, self.parts.working_image(pixels), self._mount(message.header))
+            mask = seen_upright(self.factory.mask, self.factory.working_image(pixels), self._mount(message.header))
         except CrossviewError as error:
             self.skip(error)
             return

@@ -7,9 +7,9 @@ import numpy as np
 from nav_msgs.msg import OccupancyGrid
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.maps import AerialMap, RockMap, SiteMap
 from crossview_localiser.io.elevation import read_elevation
 from crossview_localiser.io.maps import read_map
+from crossview_localiser.maps.layers import AerialMap, RockMap, SiteMap
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import AerialInput, Input
 from crossview_localiser.ros.node import CrossviewNode
@@ -24,11 +24,11 @@ class SiteInput:
         self._aerial: AerialMap | None = None
         self._file = read_map(path) if (path := node.path("map")) else None
         self._sources: list[object] = []
-        if node.parts.needs_rocks:
+        if node.factory.needs_rocks:
             self._sources.append(
                 Input(node, OccupancyGrid, "rock_map", lambda grid: node.worker.queue(lambda: self._on_rocks(grid)), 1)
             )
-        if node.parts.needs_pictures:
+        if node.factory.needs_pictures:
             self._sources.append(AerialInput(node, self._on_aerial))
             if file := self._file:
                 node.worker.queue(lambda: self._on_aerial(file))
@@ -47,7 +47,7 @@ class SiteInput:
             coarse = file.frame.coarsened(rocks.frame.resolution)
             if (coarse.width, coarse.height) == (rocks.frame.width, rocks.frame.height):
                 # Too large for a message. The map node has left it, at full size, in the cache.
-                rocks = self._node.parts.rock_map(file, self._node.path("map_rocks"))
+                rocks = self._node.factory.rock_map(file, self._node.path("map_rocks"))
         before, self._rocks = self._rocks, rocks
         if not (before and before.frame == rocks.frame and np.array_equal(before.rock_bits, rocks.rock_bits)):
             self._deliver()

@@ -11,9 +11,9 @@ from transformers import Dinov2Model
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.inference.model_folder import ModelFolder
-from crossview_localiser.networks.backbones import standardise
-from crossview_localiser.networks.dinov2_head import LAYERS, PATCH
-from crossview_localiser.networks.store import load_networks
+from crossview_localiser.inference.networks.backbones import standardise
+from crossview_localiser.inference.networks.dinov2_head import LAYERS, PATCH
+from crossview_localiser.inference.networks.store import load_networks
 from crossview_localiser.segmentation import hub
 
 ZOOM = 1.5  # a patch then covers about 9 px of the image

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.geometry.maps import ROCK
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.images import TooLargeError, read_pixels, to_rgb
 from crossview_localiser.io.maps import picture_rows
+from crossview_localiser.maps.layers import ROCK
 from crossview_localiser.segmentation.segmenter import Segmenter
 from crossview_localiser.segmentation.tiles import segment_tiles
 from crossview_localiser.settings import CameraSettings

@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.gaps import fill_gaps
-from crossview_localiser.geometry.maps import AerialMap, RockMap, cells
 from crossview_localiser.geometry.resizing import resize
+from crossview_localiser.maps.layers import AerialMap, RockMap, cells
 from crossview_localiser.segmentation.segmenter import Segmenter
 
 TILE, OVERLAP = 1024, 128  # as the segmenter sees them
@@ -39,7 +39,9 @@ def segment_tiles(
     """Bands of map cells, top to bottom, for an RGBA picture that is read by rows."""
     across, down = _spans(width, zoom), _spans(height, zoom)
     tiles = len(across) * len(down)
-    with tqdm(total=tiles, desc="finding rocks", unit="tile", delay=0.5, disable=not progress or tiles == 1) as bar:
+    with tqdm(
+        total=tiles, desc="finding rocks", unit="tile", delay=0.5, disable=None if progress and tiles > 1 else True
+    ) as bar:
         carried = np.zeros((0, width), np.float32)
         for index, (top, bottom) in enumerate(down):
             band = rows(top, bottom)

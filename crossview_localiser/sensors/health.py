@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import HealthSettings
-from crossview_localiser.view import View
 
 Condition = Literal["good", "repeated", "dark", "frozen", "silent"]
 _BUFFERS = 32  # a stuck driver may go round this many old frames
@@ -42,7 +42,9 @@ class CameraHealth:
         if checksum not in self._seen:
             self._seen.append(checksum)
             self._last_new, self.condition = view.stamp, "good"
-        elif self.condition == "frozen" or (not parked and view.stamp - self._last_new > 0.98 * self._settings.frozen_after):
+        elif self.condition == "frozen" or (
+            not parked and view.stamp - self._last_new > 0.98 * self._settings.frozen_after
+        ):
             self.condition = "frozen"
         elif parked and self.condition == "silent":
             self.condition = "good"

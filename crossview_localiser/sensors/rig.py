@@ -19,8 +19,8 @@ from crossview_localiser.sensors.base_motion import BaseMotion
 from crossview_localiser.sensors.mounting import find_mount, is_offset
 from crossview_localiser.sensors.timeline import Timeline, seconds
 from crossview_localiser.sensors.transforms import TransformTree, edges, pose_values
+from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
-from crossview_localiser.view import View
 
 
 class Rig:

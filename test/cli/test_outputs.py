@@ -15,13 +15,13 @@ from PIL import Image
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.camera import Camera
-from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.calibration import write_calibration
 from crossview_localiser.io.images import encode, read_pixels, write_image
 from crossview_localiser.io.maps import write_map
 from crossview_localiser.io.outputs import Outputs
 from crossview_localiser.io.trajectories import write_tum
+from crossview_localiser.maps.frame import MapFrame
 from support import yard
 
 SEAL = rb"(# |<!-- |% |.{4}tEXtComment\0)written by crossview [a-z ]+:( [0-9a-f]{24})+(\n%%EOF\n|\n| -->\n|.{4})"

@@ -10,8 +10,6 @@ import pytest
 import rasterio
 from affine import Affine
 
-from crossview_localiser import replay as core
-from crossview_localiser.cli.main import main
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.resizing import resize
@@ -20,6 +18,8 @@ from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.images import read_image, read_mask, write_image
 from crossview_localiser.io.maps import write_map
 from crossview_localiser.io.trajectories import read_trajectory, write_tum
+from crossview_localiser.pipeline import replay as core
+from crossview_localiser.tools.cli.main import main
 from support import FRAMES, distance, frames, yard
 
 SCENARIO = yard()
@@ -72,7 +72,7 @@ def test_replay_tracks_and_writes_its_four_files(replay, tmp_path):
 
 def test_the_demo_runs_without_torch_or_ros(tmp_path):
     script = (
-        "import sys; from crossview_localiser.cli.main import main; assert main(['demo', '--out', 'démo <b>']) == 0;"
+        "import sys; from crossview_localiser.tools.cli.main import main; assert main(['demo', '--out', 'démo <b>']) == 0;"
         "assert not {'torch', 'transformers', 'rclpy'} & sys.modules.keys()"
     )
     said = subprocess.run(

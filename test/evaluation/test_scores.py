@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.evaluation.mask_scores import summarise
-from crossview_localiser.evaluation.retrieval import retrieval_scores
-from crossview_localiser.evaluation.trajectory_errors import compare
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.trajectory import Trajectory
+from crossview_localiser.tools.evaluation.mask_scores import summarise
+from crossview_localiser.tools.evaluation.retrieval import retrieval_scores
+from crossview_localiser.tools.evaluation.trajectory_errors import compare
 
 
 def loop(times, aside=0.0):

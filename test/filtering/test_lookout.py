@@ -7,7 +7,7 @@ import pytest
 
 from crossview_localiser.geometry import se2
 from crossview_localiser.motion.odometry import Odometry
-from crossview_localiser.session import Session
+from crossview_localiser.pipeline.session import Session
 from support import distance, parts, sketched
 
 FAULT = 41  # the last frame before it

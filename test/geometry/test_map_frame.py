@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import Elevation, RockMap
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import Elevation, RockMap
 
 
 def test_the_origin_is_the_lower_left_corner_and_its_yaw_turns_the_map():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from crossview_localiser.geometry.map_frame import BAND, MapFrame
-from crossview_localiser.geometry.maps import GROUND, ROCK, UNKNOWN, RockMap, cells
-from crossview_localiser.geometry.obstacles import obstacle_cells
+from crossview_localiser.maps.frame import BAND, MapFrame
+from crossview_localiser.maps.layers import GROUND, ROCK, UNKNOWN, RockMap, cells
+from crossview_localiser.maps.obstacles import obstacle_cells
 
 BOULDER, ACROSS_BANDS, PEBBLE, SOIL, NO_DATA = (420, 220), (105, BAND), (301, 701), (500, 900), (50, 50)
 

@@ -12,13 +12,13 @@ import pytest
 from PIL import Image
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import AerialMap, RockMap
 from crossview_localiser.inference.onnx_runtime import start_with_engines
 from crossview_localiser.io.images import read_mask
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
 from crossview_localiser.io.text import read_yaml
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap, RockMap
 
 FRAME = MapFrame(300, 200, 0.05)
 ROCKS = np.random.default_rng(0).random((20, 30)).repeat(10, axis=0).repeat(10, axis=1) > 0.8

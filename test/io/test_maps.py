@@ -7,13 +7,13 @@ from PIL import Image
 from rasterio.crs import CRS
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import AerialMap, Elevation, RockMap, SiteMap, cells
-from crossview_localiser.geometry.true_scale import at_true_scale
 from crossview_localiser.io.elevation import read_elevation
 from crossview_localiser.io.images import write_image
 from crossview_localiser.io.maps import read_map, write_map
 from crossview_localiser.io.rock_maps import cached_rock_map, encode_rock_map, read_rock_map
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap, Elevation, RockMap, SiteMap, cells
+from crossview_localiser.maps.true_scale import at_true_scale
 
 MARS = "+proj=eqc +lat_ts=18.4 +lon_0=77.4 +R=3396190"
 MOON_POLE = "+proj=stere +lat_0=-90 +lon_0=0 +R=1737400"

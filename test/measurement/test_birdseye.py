@@ -3,15 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crossview_localiser.benchmarks.rendered import rendered_site, rendered_view
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.maps import Elevation
-from crossview_localiser.locate import locate
+from crossview_localiser.maps.layers import Elevation
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.birdseye.warp import lay_flat
 from crossview_localiser.motion.odometry import Odometry
-from crossview_localiser.simulation.plan import SitePlan
-from crossview_localiser.simulation.scenario import Scenario
+from crossview_localiser.pipeline.locate import locate
+from crossview_localiser.tools.benchmarks.rendered import rendered_site, rendered_view
+from crossview_localiser.tools.simulation.plan import SitePlan
+from crossview_localiser.tools.simulation.scenario import Scenario
 from support import distance, parts
 
 MEADOW = SitePlan("trail", 2.0, (45, 30), 0.0, (0.05, 0.5), 1.5, 0.02, walled=False)

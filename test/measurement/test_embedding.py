@@ -2,9 +2,9 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.geometry.patch_geometry import UNSEEN, PatchGeometry
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import RockMap
 from crossview_localiser.measurement.patches import PatchSampler
 from support import parts, sketched
 

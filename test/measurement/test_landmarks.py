@@ -9,15 +9,15 @@ from scipy.special import logsumexp
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import Elevation, RockMap
 from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import Elevation, RockMap
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.likelihood import LandmarkObservation, Landmarks
-from crossview_localiser.simulation.damaged import DamagedMasks
-from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
+from crossview_localiser.tools.simulation.damaged import DamagedMasks
+from crossview_localiser.tools.simulation.scenario import Scenario
 from support import YARD, distance, sketched
 
 

@@ -13,10 +13,10 @@ from std_msgs.msg import Header
 from std_srvs.srv import Empty
 
 from crossview_localiser.geometry import se2, se3
-from crossview_localiser.geometry.map_frame import MapFrame
-from crossview_localiser.geometry.maps import RockMap
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.images import read_image, read_mask, to_rgb
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import RockMap
 from crossview_localiser.ros import messages
 from crossview_localiser.sensors.timeline import seconds
 from support import distance, yard

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from crossview_localiser.geometry.maps import ROCK, UNKNOWN, AerialMap
+from crossview_localiser.maps.layers import ROCK, UNKNOWN, AerialMap
 from crossview_localiser.segmentation.tiles import TILE, segment_map, segment_tiles
-from crossview_localiser.simulation.scenario import Scenario
+from crossview_localiser.tools.simulation.scenario import Scenario
 from support import parts, yard
 
 

@@ -6,15 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import Camera
-from crossview_localiser.geometry.map_frame import MapFrame
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io import polarisation
 from crossview_localiser.io.bags import Bag
-from crossview_localiser.simulation.look import Light, random_look
-from crossview_localiser.simulation.render import Renderer
-from crossview_localiser.simulation.scenario import Scenario
-from crossview_localiser.simulation.site import Site, Terrain
-from crossview_localiser.simulation.solids import Solids
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.tools.simulation.look import Light, random_look
+from crossview_localiser.tools.simulation.render import Renderer
+from crossview_localiser.tools.simulation.scenario import Scenario
+from crossview_localiser.tools.simulation.site import Site, Terrain
+from crossview_localiser.tools.simulation.solids import Solids
 from support import YARD, yard
 
 

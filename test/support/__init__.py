@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from crossview_localiser.assembly import Parts
+from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.settings import Settings
-from crossview_localiser.simulation.damaged import DamagedMasks
-from crossview_localiser.simulation.plan import SitePlan
-from crossview_localiser.simulation.scenario import Scenario
+from crossview_localiser.tools.simulation.damaged import DamagedMasks
+from crossview_localiser.tools.simulation.plan import SitePlan
+from crossview_localiser.tools.simulation.scenario import Scenario
 
 ROOT = Path(__file__).parent.parent.parent
 YARD = SitePlan("mars", 0.6, (22, 16), 0.7, (0.07, 0.5), 1.7, 0.025, walled=False)
@@ -29,7 +29,7 @@ def sketched(seed=4, seconds=30):
 
 def parts(**changes):
     """Double underscores in a name stand for dots."""
-    return Parts(Settings().changed({name.replace("__", "."): value for name, value in changes.items()}))
+    return Factory(Settings().changed({name.replace("__", "."): value for name, value in changes.items()}))
 
 
 def distance(pose, truth):

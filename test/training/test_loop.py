@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from crossview_localiser.inference.model_folder import SHIPPED, ModelFolder
-from crossview_localiser.training.loop import Schedule, fit
-from crossview_localiser.training.losses import triplet_loss
+from crossview_localiser.tools.training.loop import Schedule, fit
+from crossview_localiser.tools.training.losses import triplet_loss
 
 
 def test_the_triplet_loss_is_the_papers_over_every_triplet():

@@ -120,7 +120,7 @@ def test_video_motive_and_a_photo_become_a_model_that_localises(crossview, tmp_p
 
 @pytest.fixture(scope="module")
 def pairs(tmp_path_factory):
-    from crossview_localiser.cli.main import main
+    from crossview_localiser.tools.cli.main import main
 
     folder = tmp_path_factory.mktemp("pairs")
     assert main(["dataset", "--scenes=2", "--pairs=24", "--site", "mars", f"--out={folder}"]) == 0
@@ -136,7 +136,7 @@ def test_the_shipped_encoder_retrieves_pairs_of_an_unseen_scene(crossview, pairs
 def test_the_papers_transformer_trains_from_a_file_exports_and_weighs_particles(crossview, pairs, drive, tmp_path):
     import timm
 
-    from crossview_localiser.networks.transgeo import BACKBONE
+    from crossview_localiser.inference.networks.transgeo import BACKBONE
 
     start = timm.create_model(BACKBONE).state_dict()  # at 224 px with 1,000 classes, as published weights are
     save_file(start, tmp_path / "deit.safetensors")

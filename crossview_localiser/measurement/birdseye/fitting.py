@@ -10,14 +10,14 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import Elevation
+from crossview_localiser.maps.layers import Elevation
 from crossview_localiser.measurement.birdseye import matching
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.features import BLOCK
 from crossview_localiser.measurement.birdseye.layout import MODES, Layout
 from crossview_localiser.measurement.birdseye.matching import SHAPE, STATES, Blocks, Ground
 from crossview_localiser.measurement.birdseye.search import Guesses
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 P = dict(tuning=[0.3, 0.008, 0.6, 7.0, 4.0], dem=0.7)
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground

@@ -9,8 +9,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import AerialMap, Elevation
 from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.maps.layers import AerialMap, Elevation
 from crossview_localiser.measurement.birdseye import projection
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.blocks import cut_blocks, random_patches
@@ -19,7 +19,7 @@ from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
 from crossview_localiser.measurement.birdseye.layout import lay_out
 from crossview_localiser.measurement.birdseye.search import Guesses, guess_poses
 from crossview_localiser.measurement.measurement import Distortion, Region, Review, distinct
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 P = dict(gain=1.0, guesses=120, small=330, large=800)
 _FINEST, _COARSEST = 48, 3.4  # pixels a camera height, between which the pyramid's levels lie
@@ -33,7 +33,9 @@ _BEYOND_THE_FIT = -8.0  # the log-likelihood ratio of a pose that no fit has rea
 class Birdseye:
     is_quick = True
 
-    def __init__(self, aerial: AerialMap, camera_height: float, embedder: Embedder, elevation: Elevation | None) -> None:
+    def __init__(
+        self, aerial: AerialMap, camera_height: float, embedder: Embedder, elevation: Elevation | None
+    ) -> None:
         self.frame, self.embedder, self.elevation = aerial.frame, embedder, elevation
         pixels = camera_height / self.frame.resolution
         first = max(0, math.ceil(math.log2(pixels / _FINEST)))

@@ -250,7 +250,14 @@ def _noise(blocks: Blocks, n: int, tuning: Array) -> Symmetric:
 
 @inner
 def _moments(
-    vectors: Array, patch: Array, scores: Array, mean: Pair, variance: Symmetric, strength: float, chance: Pair, tuning: Array
+    vectors: Array,
+    patch: Array,
+    scores: Array,
+    mean: Pair,
+    variance: Symmetric,
+    strength: float,
+    chance: Pair,
+    tuning: Array,
 ) -> tuple[float, Pair, Symmetric]:
     """The block's likelihood ratio under a Gaussian on its shift, and that shift's posterior in sigmas of its axes."""
     major, minor, cos, sin = _axes(variance)

@@ -14,7 +14,7 @@ from crossview_localiser.kernels import kernel
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.projection import grid_points
 
-T = dict(step=0.045, tol=1.5, miss=1.3, tilts=[[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], gs=3,gp=1)
+T = dict(step=0.045, tol=1.5, miss=1.3, tilts=[[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]], gs=3, gp=1)
 _PEAKS = 6  # kept for each heading and tilt
 
 
@@ -29,7 +29,13 @@ class Guesses:
 
 
 def guess_poses(
-    vectors: Array, centre: Array, scale: float, atlas: Atlas, level: int, window: Array, headings: tuple[float, float] | None
+    vectors: Array,
+    centre: Array,
+    scale: float,
+    atlas: Atlas,
+    level: int,
+    window: Array,
+    headings: tuple[float, float] | None,
 ) -> Guesses | None:
     """`vectors` (rows, columns, channels) is a view's grid, and `window` the top, bottom, left and right of the camera.
 
@@ -63,7 +69,9 @@ def guess_poses(
         anchor = pivot / (1 + pivot @ tilt / scale)
         for yaw in np.arange(quarter) * (np.pi / 2 / quarter):
             yaws = yaw + np.arange(4) * np.pi / 2
-            turns = np.arange(4) if headings is None else np.flatnonzero(abs(se2.wrap(yaws - headings[0])) < headings[1])
+            turns = (
+                np.arange(4) if headings is None else np.flatnonzero(abs(se2.wrap(yaws - headings[0])) < headings[1])
+            )
             if not len(turns):
                 continue
             true = se2.apply(np.array([*anchor, -yaw], np.float32), square)
@@ -79,13 +87,18 @@ def guess_poses(
                 for _ in range(turn):
                     v, u = side - 1 - u, v
                 # Beyond the window's last row or column lies the wrapped margin before its first.
-                v, u = (np.where(at > (side + size) / 2, at - side, at) for at, size in ((v, bottom - top), (u, right - left)))
+                v, u = (
+                    np.where(at > (side + size) / 2, at - side, at)
+                    for at, size in ((v, bottom - top), (u, right - left))
+                )
                 places = np.column_stack([left + u + 0.5, -(top + v + 0.5), np.full(len(u), yaws[turn])])
                 poses = se2.compose(places, np.append(-anchor, 0)) / (scale, scale, 1)
                 found.append(np.column_stack([score, poses, np.tile(tilt, (len(u), 1)), places[:, :2]]))
     table = np.concatenate(found)
     table = table[np.argsort(-table[:, 0])]
-    return Guesses(table[:, 1:4], table[:, 4:6], pivot / scale, (1.2 / scale, 0.7 * np.pi / 2 / quarter, 0.6 * T["step"]))
+    return Guesses(
+        table[:, 1:4], table[:, 4:6], pivot / scale, (1.2 / scale, 0.7 * np.pi / 2 / quarter, 0.6 * T["step"])
+    )
 
 
 def _evened(vectors: Array, sigma: float, power: float) -> Array:

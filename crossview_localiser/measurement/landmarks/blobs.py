@@ -8,7 +8,7 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.camera import pixel_rays, pixels_with_rays
 from crossview_localiser.kernels import inner, kernel
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 MOST = 36
 _FEWEST_PIXELS = 6

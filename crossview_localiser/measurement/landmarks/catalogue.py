@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
-from crossview_localiser.geometry.maps import Elevation, RockMap
 from crossview_localiser.kernels import kernel
+from crossview_localiser.maps.layers import Elevation, RockMap
 
 DIRECTIONS = 16
 _CELL = 1.5  # camera heights

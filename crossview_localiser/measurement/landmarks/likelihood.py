@@ -7,13 +7,13 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import Elevation, RockMap
+from crossview_localiser.maps.layers import Elevation, RockMap
 from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.guesses import guess_poses, rocks_within
 from crossview_localiser.measurement.measurement import Region, Review, distinct
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
 _BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses

@@ -10,7 +10,7 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.maps import AerialMap
+from crossview_localiser.maps.layers import AerialMap
 from crossview_localiser.measurement.birdseye.atlas import shrunk_window
 from crossview_localiser.measurement.birdseye.features import masked_blur
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, turned

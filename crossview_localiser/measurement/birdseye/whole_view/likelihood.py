@@ -10,12 +10,12 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.geometry.maps import AerialMap, Elevation
+from crossview_localiser.maps.layers import AerialMap, Elevation
 from crossview_localiser.measurement.birdseye.atlas import shrunk_window
 from crossview_localiser.measurement.birdseye.whole_view.descriptors import DescriptorGrid, GridScorer
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, lay_flat
 from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct
-from crossview_localiser.view import View
+from crossview_localiser.sensors.view import View
 
 _REACH = 6.0  # camera heights of ground that are used
 _RADII = (24, 48)  # the same in pixels, at least and at most

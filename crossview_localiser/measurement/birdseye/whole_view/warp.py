@@ -8,8 +8,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import look_up
-from crossview_localiser.geometry.maps import Elevation
-from crossview_localiser.view import View
+from crossview_localiser.maps.layers import Elevation
+from crossview_localiser.sensors.view import View
 
 _BEARINGS, _RINGS = 720, 96
 _UNDER_THE_ROVER = 0.9  # camera heights: a panorama shows the vehicle there

@@ -1,0 +1,1 @@
+"""A site's map: its frame and its layers."""

@@ -1,0 +1,123 @@
+"""The layers of a site's map: its photograph, its rocks and its heights."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.ndimage import map_coordinates
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.geometry import se2
+from crossview_localiser.maps.frame import MapFrame
+
+ROCK, GROUND, UNKNOWN = 100, 0, -1
+"""The cells of a rock map, as in `nav_msgs/OccupancyGrid`."""
+
+
+@dataclass(frozen=True, eq=False)
+class AerialMap:
+    """A photograph, read a window at a time as uint8 RGBA whose alpha is 0 where there is no data."""
+
+    window: Callable[[int, int, int, int], Array]  # top, bottom, left, right
+    frame: MapFrame
+    digest: Callable[[], str]  # of its content
+    has_gaps: bool
+
+    @classmethod
+    def from_image(cls, image: Array, frame: MapFrame) -> "AerialMap":
+        rgba = np.ascontiguousarray(image if image.shape[2] == 4 else cv2.cvtColor(image, cv2.COLOR_RGB2RGBA))
+        gaps = bool(rgba[..., 3].min() < 128)
+
+        def window(top: int, bottom: int, left: int, right: int) -> Array:
+            return rgba[top:bottom, left:right]
+
+        return cls(window, frame, lambda: hashlib.sha256(rgba.data).hexdigest(), gaps)
+
+    def rows(self, top: int, bottom: int) -> Array:
+        return self.window(top, bottom, 0, self.frame.width)
+
+    @cached_property
+    def is_photograph(self) -> bool:
+        """False for an occupancy grid or a mask, which has at most three grey levels."""
+        levels = np.zeros(256, bool)
+        for top, bottom in self.frame.bands():
+            levels[self.rows(top, bottom)[::2, ::2, 1]] = True
+            if levels.sum() > 3:
+                return True
+        return False
+
+    def coarsened(self, resolution: float) -> tuple[Array, MapFrame]:
+        return self.frame.average(self.rows, resolution), self.frame.coarsened(resolution)
+
+
+@dataclass(frozen=True, eq=False)
+class RockMap:
+    """Which pixels are rock and which hold no data, packed eight to a byte."""
+
+    rock_bits: Array
+    unknown_bits: Array
+    frame: MapFrame
+
+    @classmethod
+    def from_cells(cls, bands: Iterable[Array], frame: MapFrame) -> "RockMap":
+        """From bands, top to bottom, of `ROCK`, `GROUND` and `UNKNOWN`."""
+        packed = [(np.packbits(band > ROCK // 2, axis=1), np.packbits(band < GROUND, axis=1)) for band in bands]
+        rock, unknown = zip(*packed, strict=True)
+        return cls(np.concatenate(rock), np.concatenate(unknown), frame)
+
+    @classmethod
+    def from_mask(cls, rock: Array, frame: MapFrame) -> "RockMap":
+        return cls.from_cells([cells(rock, np.ones(rock.shape, bool))], frame)
+
+    def rock(self, top: int, bottom: int) -> Array:
+        """Rows as uint8, 255 on rock."""
+        return self._unpack(self.rock_bits[top:bottom])
+
+    def unknown(self, top: int, bottom: int) -> Array:
+        """Rows as uint8, 255 where there is no data."""
+        return self._unpack(self.unknown_bits[top:bottom])
+
+    def coarse_cells(self, resolution: float) -> Array:
+        """Cells of `frame.coarsened(resolution)`, in which a quarter of rock counts as rock."""
+        rock, unknown = (self.frame.average(rows, resolution) for rows in (self.rock, self.unknown))
+        return cells(rock > 63, unknown < 128)
+
+    def _unpack(self, bits: Array) -> Array:
+        return np.unpackbits(bits, axis=1, count=self.frame.width) * np.uint8(255)
+
+
+def cells(rock: Array, known: Array) -> Array:
+    return np.where(known, rock.astype(bool) * np.int8(ROCK), np.int8(UNKNOWN))
+
+
+@dataclass(frozen=True, eq=False)
+class Elevation:
+    """Heights in metres, with no gaps."""
+
+    heights: Array
+    frame: MapFrame
+
+    def at(self, xy: Array) -> Array:
+        """The height under points (..., 2); beyond the edge the ground is taken to go on level."""
+        uv = self.frame.to_uv(xy)
+        flat = map_coordinates(self.heights, uv.reshape(-1, 2).T[::-1], float, order=1, mode="nearest")
+        return np.asarray(flat).reshape(uv.shape[:-1])
+
+    def slope(self, poses: Array, reach: float) -> Array:
+        """The rise a metre (..., 2) ahead of and to the left of planar poses, over `reach` either way."""
+        reach = max(reach, self.frame.resolution / 2)
+        around = self.at(se2.apply(poses[..., None, :], reach * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])))
+        return (around[..., :2] - around[..., 2:]) / (2 * reach)
+
+
+@dataclass(frozen=True, eq=False)
+class SiteMap:
+    """All that is known of a site. Each measurement takes the layers that it needs."""
+
+    frame: MapFrame
+    rocks: RockMap | None = None
+    aerial: AerialMap | None = None
+    elevation: Elevation | None = None

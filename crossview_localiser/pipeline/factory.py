@@ -1,0 +1,161 @@
+"""The parts that the settings ask for, made once and shared by the nodes and the command line."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError, needs_extra
+from crossview_localiser.filtering.localiser import Localiser
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.geometry.resizing import resize, shrink
+from crossview_localiser.inference.model_folder import SHIPPED, ModelFolder
+from crossview_localiser.inference.runtime import Runtime, open_runtime
+from crossview_localiser.io.elevation import read_elevation
+from crossview_localiser.io.images import to_rgb
+from crossview_localiser.io.maps import read_map
+from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap, RockMap, SiteMap
+from crossview_localiser.measurement.birdseye.features import BandPassEmbedder, Embedder, LearntEmbedder
+from crossview_localiser.measurement.birdseye.likelihood import Birdseye
+from crossview_localiser.measurement.birdseye.whole_view.likelihood import WholeView
+from crossview_localiser.measurement.embedding import DualEncoder, Embedding
+from crossview_localiser.measurement.landmarks.likelihood import Landmarks
+from crossview_localiser.measurement.measurement import Measurement
+from crossview_localiser.segmentation.compact import CompactSegmenter
+from crossview_localiser.segmentation.segmenter import Segmenter
+from crossview_localiser.segmentation.tiles import segment_map
+from crossview_localiser.sensors.health import is_blank
+from crossview_localiser.sensors.view import View
+from crossview_localiser.settings import Settings
+
+_log = logging.getLogger(__name__)
+_FINE_ENOUGH, _COARSEST = 0.1, 0.25  # map pixels in camera heights: for `auto` to use rocks, and to show any
+
+
+class Factory:
+    """Each model is loaded when it is first needed."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return open_runtime(self.settings.runtime, self.settings.threads)
+
+    @cached_property
+    def segmenter(self) -> Segmenter:
+        settings = self.settings
+        if settings.segmenter == "compact":
+            return CompactSegmenter(Path(settings.compact.model or SHIPPED / "compact"), self.runtime)
+        with needs_extra("foundation", f"segmenter={settings.segmenter}"):
+            from crossview_localiser.segmentation import dinov2, llmdet_sam2, sam2
+        if settings.segmenter == "dinov2":
+            return dinov2.Dinov2Segmenter(
+                settings.dinov2.backbone, Path(settings.dinov2.model or SHIPPED / "dinov2_head")
+            )
+        if settings.segmenter == "sam2_grid":
+            return sam2.Sam2GridSegmenter(settings.sam2.model)
+        return llmdet_sam2.LlmdetSam2Segmenter(settings.llmdet.model, settings.sam2.model)
+
+    @cached_property
+    def encoder(self) -> DualEncoder | None:
+        if "embedding" not in self.settings.measurements:
+            return None
+        folder = ModelFolder.open(Path(self.settings.embedding.model or SHIPPED / "encoder"), "small", "transgeo")
+        return DualEncoder(folder, self.runtime)
+
+    @cached_property
+    def embedder(self) -> Embedder | None:
+        """`None` for the descriptors of a whole view."""
+        settings = self.settings.birdseye
+        if settings.descriptor == "learnt":
+            return LearntEmbedder(ModelFolder.open(Path(settings.model or SHIPPED / "birdseye"), "dense"), self.runtime)
+        return BandPassEmbedder() if settings.descriptor == "correlation" else None
+
+    @property
+    def needs_pictures(self) -> bool:
+        """Whether a measurement looks at the camera's and the aerial image themselves."""
+        return "birdseye" in self.settings.measurements or bool(self.encoder and self.encoder.takes_rgb)
+
+    @property
+    def needs_rocks(self) -> bool:
+        return "landmarks" in self.settings.measurements or bool(self.encoder and not self.encoder.takes_rgb)
+
+    def working_image(self, pixels: Array) -> Array:
+        """A decoded frame as the RGB, of bounded size, that every later stage sees."""
+        return shrink(to_rgb(pixels, self.settings.camera.polarisation), self.settings.camera.working_size)
+
+    def mask(self, image: Array) -> Array:
+        """The rocks of a working image. A frame that is all glare or all dark has none."""
+        if not self.needs_rocks or is_blank(image):
+            return np.zeros(image.shape[:2], bool)
+        return self.segmenter.chances(image) > 0.5
+
+    def rock_map(self, aerial: AerialMap, corrected: Path | None = None) -> RockMap:
+        if corrected:
+            return read_rock_map(corrected, aerial)
+
+        def segment() -> RockMap:
+            if not aerial.is_photograph:
+                raise CrossviewError(
+                    "the map has at most three grey levels, so it is an occupancy grid or a mask and not an aerial "
+                    "photograph; if it shows rocks in white on black, also pass it as --map-rocks (map_rocks:=)"
+                )
+            return segment_map(aerial, self.segmenter)
+
+        return cached_rock_map(aerial, self.segmenter.fingerprint, segment)
+
+    def site(self, path: Path, rocks: Path | None = None, dem: Path | None = None) -> SiteMap:
+        aerial = read_map(path)
+        elevation = read_elevation(dem, aerial.frame, path) if dem else None
+        return SiteMap(aerial.frame, self.rock_map(aerial, rocks) if self.needs_rocks else None, aerial, elevation)
+
+    def measurements(self, site: SiteMap, camera_height: float) -> list[Measurement]:
+        """Those that were asked for, or with `auto` those that this map supports. The sharpest come first."""
+        settings, found = self.settings, list[Measurement]()
+        names = self._supported(site, camera_height) if settings.measurement == "auto" else settings.measurements
+        if site.rocks and names != ["birdseye"] and site.frame.resolution > _COARSEST * camera_height:
+            raise CrossviewError(
+                f"the map's resolution of {site.frame.resolution:.3g} m is too coarse to show the rocks that a camera "
+                f"{camera_height:.2f} m high sees: use a finer map, or measurement=auto"
+            )
+        if "landmarks" in names and site.rocks:
+            found.append(Landmarks(site.rocks, camera_height, site.elevation))
+        if "birdseye" in names and site.aerial and self.embedder:
+            found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation))
+        elif "birdseye" in names and site.aerial:
+            found.append(WholeView(site.aerial, camera_height, settings.birdseye.descriptor, site.elevation))
+        if self.encoder:
+            base = settings.embedding.log10_base
+            found.append(Embedding(self.encoder, site, camera_height, "landmarks" in names, base and base * np.log(10)))
+        return found
+
+    @staticmethod
+    def _supported(site: SiteMap, camera_height: float) -> list[str]:
+        names = ["birdseye"] if site.aerial and site.aerial.is_photograph else []
+        if site.rocks and (site.frame.resolution <= _FINE_ENOUGH * camera_height or not names):
+            names.insert(0, "landmarks")
+        _log.info(
+            "measurement auto: %s, for a camera %.3g map pixels high",
+            " and ".join(names),
+            camera_height / site.frame.resolution,
+        )
+        return names
+
+    def warm_up(self) -> None:
+        """Load the models and compile the kernels on a toy site, so that the first real frame is not late."""
+        rng, frame = np.random.default_rng(0), MapFrame(160, 160, 0.05)
+        rock, image = resize(rng.random((20, 20)) > 0.9, 160, 160), rng.integers(0, 255, (160, 160, 3), np.uint8)
+        site = SiteMap(frame, RockMap.from_mask(rock, frame), AerialMap.from_image(image, frame))
+        if self.encoder is None or self.encoder.is_small:
+            localiser = self.localiser(site, 1.0)
+            localiser.start(localiser.hint((2.0, 4.0, 0.0)))
+            localiser.step(View(0.0, rock, Camera.ideal(160, 160, 1.5), Mount(1.0, 0.5), image=image))
+
+    def localiser(self, site: SiteMap, camera_height: float) -> Localiser:
+        return Localiser(self.settings, site.frame, self.measurements(site, camera_height), camera_height)

@@ -1,0 +1,148 @@
+"""`demo`, `replay` and `locate`."""
+
+import argparse
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.tools.cli import options
+
+_OUTPUTS = ("poses.tum", "frames.csv", "params.yaml", "report.html")
+
+
+def add_commands(commands: options.Commands) -> None:
+    parser = options.command(commands, "demo", demo)
+    parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR")
+    options.add_settings(parser)
+
+    parser = options.command(commands, "replay", replay)
+    parser.add_argument("bag", type=Path)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    options.add_map(parser)
+    start = parser.add_mutually_exclusive_group()
+    start.add_argument("--initial-pose", type=options.finite, nargs=3, metavar=("X", "Y", "YAW"), help="a hint")
+    start.add_argument("--initial-yaw", type=options.finite, metavar="YAW", help="search the map at this heading")
+    parser.add_argument("--truth", type=Path, metavar="TUM", help="score the poses against these")
+    parser.add_argument("--masks", type=Path, metavar="DIR", help="one rock mask an image, in place of segmenting")
+    parser.add_argument("--odometry", type=Path, metavar="FILE", help="a SLAM trajectory, at any scale, as odometry")
+    options.add_topics(parser)
+    options.add_settings(parser, camera=True)
+
+    parser = options.command(commands, "locate", locate)
+    parser.add_argument("image", type=Path)
+    options.add_map(parser)
+    parser.add_argument("--mask", action="store_true", help="IMAGE is a rock mask already")
+    parser.add_argument("--initial-yaw", type=options.finite, metavar="YAW")
+    parser.add_argument("--json", action="store_true")
+    options.add_settings(parser, camera=True)
+
+
+def demo(args: argparse.Namespace) -> None:
+    """Simulate a short drive, localise it with no initial pose, and score it."""
+    from crossview_localiser.io.outputs import new_folder
+    from crossview_localiser.tools.cli.main import build_parser
+    from crossview_localiser.tools.simulation.plan import SitePlan
+    from crossview_localiser.tools.simulation.scenario import Scenario
+
+    options.settings_of(args)  # a mistake in them should not wait for the rendering
+    drive = args.out / "drive"
+    if not drive.exists():
+        plan = SitePlan("mars", 1.0, (26, 20), 1.0, (0.05, 0.55), 1.7, 0.03, walled=False)
+        with new_folder(drive) as folder:
+            Scenario.random("mars", 4, 30, plan).write(folder)
+    inputs = [f"--map={drive / 'map.yaml'}", f"--truth={drive / 'truth' / 'poses.tum'}", f"--out={args.out}"]
+    replayed = build_parser().parse_args(["replay", *inputs, "--", str(drive / "bag")])
+    replayed.params, replayed.set = args.params, args.set
+    replay(replayed)
+
+
+def replay(args: argparse.Namespace) -> None:
+    """Localise a recorded drive, without ROS."""
+    from tqdm import tqdm
+
+    from crossview_localiser.io.bags import Bag
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.io.trajectories import read_trajectory, tum_text
+    from crossview_localiser.io.unsealed import is_replay
+    from crossview_localiser.pipeline import replay as core
+    from crossview_localiser.pipeline.factory import Factory
+    from crossview_localiser.pipeline.session import Session
+    from crossview_localiser.sensors.recording import Recording
+    from crossview_localiser.tools.evaluation.record import Record
+    from crossview_localiser.tools.evaluation.report import report_page
+
+    factory = Factory(settings := options.settings_of(args))
+    poses, table, params, report = paths = [args.out / name for name in _OUTPUTS]
+    if args.params and args.params.resolve() == params.resolve() and not args.set:
+        paths.remove(params)  # it holds this run's settings already
+    outputs = Outputs("replay", paths, (args.truth, args.odometry, args.camera, args.map, args.params), is_replay)
+    truth, slam = (path and read_trajectory(path) for path in (args.truth, args.odometry))
+    session = Session(factory, args.initial_pose, args.initial_yaw)
+    with Bag(args.bag) as bag:
+        recording = Recording(bag, settings, options.topics_of(args))
+        if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
+            raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
+        session.set_map(site := factory.site(args.map, args.map_rocks, args.dem))
+        record = Record(len(recording))
+        try:
+            steps = core.replay(recording, factory, session, args.masks, slam)
+            for result, view in tqdm(steps, "localising", len(recording), unit="frame", delay=0.2, disable=None):
+                record.add(result, view, session)
+        finally:  # an interrupted replay keeps what it has
+            if record.snapshots:
+                errors = record.errors(truth) if truth else None
+                with outputs:
+                    outputs.add(poses, tum_text(record.published))
+                    outputs.add(table, record.table())
+                    if params in paths:
+                        outputs.add(params, settings.to_yaml())
+                    outputs.add(report, report_page(str(args.bag), record, site, settings, truth, errors))
+                tracked = f"tracked {len(record.published.stamps)} of {len(record.results)} frames"
+                print(f"{tracked}: {errors}" if errors else tracked)
+                print(f"report: {report}")
+
+
+def locate(args: argparse.Namespace) -> None:
+    """Find where one image was taken. The mount comes from --set camera.height=... and its siblings."""
+    import numpy as np
+
+    from crossview_localiser.geometry.resizing import shrink
+    from crossview_localiser.io.images import read_mask, read_pixels
+    from crossview_localiser.maps.true_scale import at_true_scale
+    from crossview_localiser.pipeline import locate as core
+    from crossview_localiser.pipeline.factory import Factory
+    from crossview_localiser.sensors.mounting import seen_upright
+    from crossview_localiser.sensors.rig import Rig
+
+    factory = Factory(settings := options.settings_of(args))
+    if settings.camera.height is None:
+        raise CrossviewError(
+            "locate needs the camera's mount: --set camera.height=METRES --set camera.pitch_deg=DEGREES"
+        )
+    if settings.camera.model == "calibrated" and not settings.camera.calibration:
+        raise CrossviewError("locate needs a calibration: --camera YAML, or --set camera.model=equirectangular")
+    if args.mask and factory.needs_pictures:
+        raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
+    image = None if args.mask else factory.working_image(read_pixels(args.image))
+    rig, size = Rig(settings), settings.camera.working_size
+    mask = (
+        shrink(read_mask(args.image), size) if image is None else seen_upright(factory.mask, image, rig.mount("", 0.0))
+    )
+    view = rig.view(0.0, "", mask, image)
+    site = factory.site(args.map, args.map_rocks, args.dem)
+    localiser, stretch, yaw = (
+        factory.localiser(at_true_scale(site), view.mount.height),
+        site.frame.to_ground,
+        args.initial_yaw,
+    )
+    localiser.start(yaw=float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
+    places, decisive = core.locate(localiser, view)
+    if stretch:
+        own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
+        places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]
+    if args.json:
+        options.show({"poses": [asdict(place) for place in places], "confirmed": decisive}, as_json=True)
+        return
+    for place in places:
+        print(f"x {place.x:.3f}  y {place.y:.3f}  yaw {place.yaw:.4f}  score {place.score:.1f}")
+    print("The first is a fix." if decisive else "No fix: this view alone does not decide where the rover is.")

@@ -1,0 +1,187 @@
+"""Checks of an install, a bag and a map, each with what to change."""
+
+import importlib.util
+import platform
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.inference.onnx_runtime import available_providers
+from crossview_localiser.inference.runtime import has_nvidia_device
+from crossview_localiser.io.bags import Bag
+from crossview_localiser.maps.layers import SiteMap
+from crossview_localiser.measurement.landmarks.blobs import find_blobs
+from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
+from crossview_localiser.motion.odometry import Odometry
+from crossview_localiser.pipeline.factory import Factory
+from crossview_localiser.pipeline.replay import views
+from crossview_localiser.pipeline.session import Session
+from crossview_localiser.sensors.clocks import lead
+from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.sensors.topics import Topics
+from crossview_localiser.sensors.view import View
+
+_FRAMES = 12  # views, a few steps apart, that are tried against the map
+_MOST_FRAMES = 200  # while fewer than half of the last `_FRAMES` have tracked
+_LEAD, _LAG = 0.1, 0.5  # seconds by which images' stamps may differ from others'; they take longer to arrive
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "FAULT"]
+    subject: str
+    text: str
+
+
+def _either(good: bool, subject: str, text: str, advice: str) -> Finding:
+    return Finding("ok", subject, text) if good else Finding("note", subject, f"{text}: {advice}")
+
+
+def guarded(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    try:
+        yield from check()
+    except CrossviewError as error:
+        yield Finding("FAULT", subject, str(error))
+
+
+def check_install(factory: Factory) -> Iterator[Finding]:
+    yield Finding("ok", "python", f"{platform.python_version()} at {sys.executable}, NumPy {np.__version__}")
+    for module, purpose, remedy in (
+        ("rclpy", "the nodes", "source your ROS install"),
+        ("torch", "runtime=torch", "pip install '.[torch]'"),
+        ("transformers", "the foundation segmenters", "pip install '.[foundation]'"),
+    ):
+        found = importlib.util.find_spec(module) is not None
+        yield _either(found, module, "found" if found else f"missing, and needed only for {purpose}", remedy)
+    yield Finding("ok", "onnxruntime", ", ".join(available_providers()))
+    yield Finding("ok", "segmenter", factory.segmenter.fingerprint[:60])
+    if factory.encoder:
+        yield Finding("ok", "encoder", f"{'RGB' if factory.encoder.takes_rgb else 'masks'}, {factory.encoder.geometry}")
+    idle_gpu = factory.runtime.name == "cpu" and factory.settings.runtime == "auto" and has_nvidia_device()
+    gpu = "an NVIDIA GPU is present" if has_nvidia_device() else "there is no NVIDIA GPU"
+    yield _either(
+        not idle_gpu, "runtime", f"{factory.runtime.name}; {gpu}", "install onnxruntime-gpu or a CUDA build of torch"
+    )
+
+
+def check_map(site: SiteMap) -> Iterator[Finding]:
+    frame = site.frame
+    where = "lower left at x {:.2f}, y {:.2f}, yaw {:.3f}".format(*frame.origin)
+    yield Finding(
+        "ok", "map", f"{frame.size[0]:.1f} x {frame.size[1]:.1f} m at {frame.resolution:.4g} m a pixel, {where}"
+    )
+
+
+def check_drive(factory: Factory, path: Path, topics: Topics, site: SiteMap | None) -> Iterator[Finding]:
+    with Bag(path) as bag:
+        recording = Recording(bag, factory.settings, topics)
+        found = recording.topics
+        yield Finding(
+            "ok",
+            "topics",
+            f"{len(recording)} images on {found.image}; calibration on {found.camera_info or 'no topic'}",
+        )
+        yield from _check_clocks(bag, found)
+        drive = _steps(factory, recording)
+        steps = list(islice(drive, _FRAMES))
+        yield from _check_sensors(factory, recording, steps)
+        if site:
+            yield from _check_together(factory, site, steps[0][0].mount.height, chain(steps, drive))
+
+
+def _steps(factory: Factory, recording: Recording) -> Iterator[tuple[View, Odometry | None]]:
+    """About one view a second."""
+    last, failures = -np.inf, 0
+    for stamp, view, _ in views(recording, factory):
+        failures = 0 if isinstance(view, View) else failures + 1
+        if failures == 30 * _FRAMES:
+            raise CrossviewError(f"{failures} images in a row make no view: {view}")
+        if isinstance(view, View) and abs(stamp - last) > 0.9:
+            yield view, recording.rig.odometry(last := stamp)
+
+
+def _check_clocks(bag: Bag, topics: Topics) -> Iterator[Finding]:
+    camera, moving = lead(bag, topics.image), [topic for topic in topics.transforms if not topic.endswith("_static")]
+    for topic in filter(None, (topics.odom or next(iter(moving), ""), topics.imu)):
+        if camera is not None and (other := lead(bag, topic)) is not None and not -_LAG < camera - other < _LEAD:
+            yield Finding(
+                "FAULT" if abs(camera - other) > 1 else "note",
+                "clocks",
+                f"for messages recorded together, the stamps of {topics.image} are {abs(camera - other):.1f} s "
+                f"{'ahead of' if camera > other else 'behind'} those of {topic}: "
+                "unless one arrives that late, stamp both by one clock",
+            )
+
+
+def _check_sensors(
+    factory: Factory, recording: Recording, steps: list[tuple[View, Odometry | None]]
+) -> Iterator[Finding]:
+    found = recording.topics
+    first = steps[0][0]
+    has_odometry, has_imu = any(odometry for _, odometry in steps), any(view.attitude for view, _ in steps)
+    yield _either(
+        has_odometry,
+        "odometry",
+        found.odom or ("on /tf" if has_odometry else "none"),
+        recording.rig.motion.fault or "visual odometry stands in",
+    )
+    yield _either(has_imu, "imu", found.imu if has_imu else "no attitude", "optional; it helps on slopes")
+    field_of_view = np.degrees(2 * np.arctan(first.camera.width / 2 / first.camera.fx))
+    yield _either(
+        field_of_view > 50,
+        "camera",
+        f"{first.camera.model}, about {field_of_view:.0f}° wide",
+        "a wider lens sees more rocks",
+    )
+    across, down = (first.camera.cx + 0.5) / first.camera.width, (first.camera.cy + 0.5) / first.camera.height
+    yield _either(
+        max(abs(across - 0.5), abs(down - 0.5)) < 0.08,
+        "centre",
+        f"the principal point is {across:.0%} across the image and {down:.0%} down",
+        "unless the image is a crop, the calibration is for another size",
+    )
+    yield _either(0 <= first.mount.pitch < 0.7, "mount", str(first.mount), "a pitch of 10° to 25° down works best")
+    if factory.needs_rocks:
+        seen = float(np.median([len(find_blobs(view).drop) for view, _ in steps]))
+        advice = "too few for a quick fix; try 'crossview adapt' if rocks are being missed, or measurement=birdseye"
+        yield _either(seen >= 4, "rocks in view", f"{seen:.0f} usable in a typical frame", advice)
+
+
+def _check_together(
+    factory: Factory, site: SiteMap, height: float, steps: Iterator[tuple[View, Odometry | None]]
+) -> Iterator[Finding]:
+    if site.rocks:
+        pixels = height / site.frame.resolution
+        yield _either(
+            pixels >= 15, "scale", f"the camera is {pixels:.0f} map pixels high", "small rocks need 15 or more"
+        )
+        count = len(build_catalogue(site.rocks, height).radius)
+        in_reach = count / site.frame.size.prod() * np.pi / 4 * (10 * height) ** 2
+        advice = "look at 'crossview map rocks', or use measurement=birdseye"
+        yield _either(in_reach >= 4, "rock density", f"{count} rocks, {in_reach:.0f} in a typical view", advice)
+    session = Session(factory)
+    session.set_map(site)
+    fixed, recent, tried = [], deque[bool](maxlen=_FRAMES), 0
+    for tried, step in enumerate(islice(steps, _MOST_FRAMES), 1):
+        estimate = session.step(*step)
+        recent.append(bool(estimate and estimate.pose))
+        fixed += [estimate] if estimate and estimate.pose else []
+        if tried >= _FRAMES and 2 * sum(recent) >= _FRAMES:
+            break
+    text = f"{len(fixed)} of the first {tried} views tracked"
+    advice = "see the notes above, and check that the map is of this site, its resolution, and the camera's height"
+    if 2 * sum(recent) >= len(recent) or 4 * len(fixed) >= tried:
+        yield _either(2 * len(fixed) >= tried, "trial", text, advice)
+    else:
+        yield Finding("FAULT", "trial", f"{text}: {advice}")
+    if tilts := [estimate.tilt for estimate in fixed if estimate.tilt]:
+        roll, pitch = np.degrees(np.median(tilts, axis=0))
+        text = f"the ground lies {pitch:+.1f}° in pitch and {roll:+.1f}° in roll from where the mount puts it"
+        yield _either(max(abs(roll), abs(pitch)) < 2.5, "tilt", text, "if the site is level, add these to the mount")

@@ -1,0 +1,109 @@
+"""How far an estimated trajectory lies from the truth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry import se2, se3
+from crossview_localiser.geometry.trajectory import Trajectory
+from crossview_localiser.tools.evaluation.alignment import Similarity, even_samples, icp, length, umeyama
+
+_Y_TO_Z = se3.transform(se3.rotation(-np.pi / 2, 0, 0), np.zeros(3))
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One entry for each estimated pose that the truth covers."""
+
+    stamps: Array
+    metres: Array
+    radians: Array
+    truth_length: float
+    scale: float
+
+    def summary(self) -> dict[str, float | None]:
+        rmse = float(np.sqrt(np.mean(self.metres**2)))
+        return {
+            "poses": len(self.metres),
+            "median_m": float(np.median(self.metres)),
+            "rmse_m": rmse,
+            "max_m": float(self.metres.max()),
+            "median_yaw_deg": float(np.degrees(np.median(self.radians))),
+            "max_yaw_deg": float(np.degrees(self.radians.max())),
+            "length_m": self.truth_length,
+            "percent_of_length": 100 * rmse / self.truth_length if self.truth_length else None,
+            "scale": self.scale,
+        }
+
+    def __str__(self) -> str:
+        return (
+            f"median error {100 * np.median(self.metres):.1f} cm and {np.degrees(np.median(self.radians)):.2f}°, "
+            f"worst {100 * self.metres.max():.1f} cm, over {len(self.metres)} poses"
+        )
+
+
+def compare(estimate: Trajectory, truth: Trajectory, align: str = "none") -> Errors:
+    """Heights count only where the estimate is aligned and has some: the localiser's poses are planar."""
+    if np.ptp(estimate.positions[:, 2]) > 0 and _has_y_upright(truth):
+        estimate, truth = (replace(each, poses=_Y_TO_Z @ each.poses) for each in (estimate, truth))
+    stamps, poses = estimate.stamps, estimate.poses
+    flat = align == "none" or np.ptp(estimate.positions[:, 2]) == 0
+    kept = np.array([1, 1, 0 if flat and (align == "none" or _is_level(truth)) else 1])
+    path = truth.positions * kept
+    if align == "icp":
+        fit = icp(estimate.positions, path)
+        dense, index = even_samples(path, 200_000)
+        nearest = cKDTree(dense).query(fit(estimate.positions))[1]
+        matched = truth.poses[np.rint(index[nearest]).astype(int)]
+        matched[:, :3, 3] = dense[nearest]
+    else:
+        matched, covered = _match(estimate, truth)
+        stamps, poses, matched = stamps[covered], poses[covered], matched[covered]
+        fit = Similarity(np.eye(3), np.zeros(3))
+        if align != "none":
+            if len(poses) < 3 or length(poses[:, :3, 3]) == 0:
+                raise CrossviewError(f"--align {align} needs at least three poses that move")
+            fit = umeyama(poses[:, :3, 3], matched[:, :3, 3] * kept, align == "sim3")
+    metres = np.linalg.norm((fit(poses[:, :3, 3]) - matched[:, :3, 3]) * kept, axis=1)
+    # The heading is that of the poses' own x, unless it points up or down, as an IMU's may.
+    axis = 0 if np.abs(matched[:, 2, 0]).mean() < 0.7 else 2
+    ours, true = poses[:, :3, axis] @ fit.rotation.T, matched[:, :3, axis]
+    radians = np.abs(se2.wrap(np.arctan2(ours[:, 1], ours[:, 0]) - np.arctan2(true[:, 1], true[:, 0])))
+    return Errors(stamps, metres, radians, length(path), fit.scale)
+
+
+def _has_y_upright(truth: Trajectory) -> bool:
+    """As in KITTI's, a camera's or Motive's axes: it moves along z as no rover climbs, or it turns about y."""
+    (x, y, z), turns = np.ptp(truth.positions, axis=0), truth.poses[:: 1 + len(truth.poses) // 5000, :3, :3]
+    if not y < 0.5 * z:
+        return False
+    steps = Rotation.from_matrix(turns[1:] @ turns[:-1].transpose(0, 2, 1)).as_rotvec()
+    _, about_y, about_z = np.ptp(np.cumsum(steps, axis=0), axis=0)
+    return bool(z > 0.7 * x or about_y > max(0.7, 2 * about_z))
+
+
+def _is_level(truth: Trajectory) -> bool:
+    """Whether z is up, as it is not in a SLAM system's own frame."""
+    extent = np.ptp(truth.positions, axis=0)
+    return bool(extent[2] <= min(extent[:2].min(), 0.2 * extent[:2].max()))
+
+
+def _match(estimate: Trajectory, truth: Trajectory) -> tuple[Array, Array]:
+    if not (estimate.timed and truth.timed):
+        if len(estimate.stamps) != len(truth.stamps):
+            raise CrossviewError(
+                f"a trajectory has no timestamps, and {len(estimate.stamps)} poses cannot be paired "
+                f"with {len(truth.stamps)}: use --align icp"
+            )
+        return truth.poses, np.ones(len(truth.stamps), bool)
+    matched, covered = truth.at(estimate.stamps)
+    if not covered.any():
+        raise CrossviewError(
+            f"the estimate (from {estimate.stamps[0]:.2f} s) and the truth (from {truth.stamps[0]:.2f} s) "
+            "share no time: use --align icp for clocks that differ"
+        )
+    return matched, covered
