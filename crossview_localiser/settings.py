@@ -33,6 +33,8 @@ class CameraSettings(_Group):
     x: float | None = None
     y: float | None = None
     calibration: str = ""
+    focal_scale: float = Field(default=1, gt=0.2, lt=5)
+    time_offset: float = 0
     rectified: bool | None = None
     model: Literal["calibrated", "equirectangular"] = "calibrated"
     polarisation: Channel = "none"
@@ -91,6 +93,7 @@ class BeliefSettings(_Group):
     hint_lifetime: float = Field(default=60, gt=0)
     look_alike_tolerance: float = Field(default=0.25, ge=0, lt=1)
     correlation_length: float = Field(default=2, gt=0)
+    check_period: float = Field(default=0.1, ge=0)
     max_hypotheses: int = Field(default=8, ge=2, le=100)
 
 

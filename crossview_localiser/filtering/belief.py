@@ -76,6 +76,21 @@ class Belief:
         """The log-likelihood ratio below which one view ends the firmest belief."""
         return math.log(self.settings.kidnap_probability / self.settings.max_risk)
 
+    def is_news(self, before: "Belief", step: Array) -> bool:
+        """Whether this, the belief after a step and a view, says something that `before` and the step did not."""
+        if self is before or not (self.best and before.best):
+            return False
+        astray = math.dist(se2.compose(before.best.pose.mean, step)[:2], self.best.pose.mean[:2]) > self.best.radius / 4
+        return self.is_sure != before.is_sure or (self.is_sure and astray and self.best.ratio > -self.misfit)
+
+    def with_hint(self, particles: Particles, radius: float, age: float) -> "Belief":
+        """As it ages, a hint sinks towards any other place that a view might confirm."""
+        trust = max(1 / (1 + age / self.settings.hint_lifetime), 1 / self.settings.hint_odds)
+        head_start = math.log(trust * self.settings.hint_odds)
+        return replace(
+            self, hypotheses=(Hypothesis(particles, math.log(trust), radius, head_start=head_start, fresh=True),)
+        )
+
     def updated(self, posteriors: list[tuple[Particles, Update | None]], novelty: float) -> "Belief":
         """After a view, given each hypothesis's prediction and update.
 

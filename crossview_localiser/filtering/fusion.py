@@ -14,8 +14,10 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.particles import Particles, log_sum
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.measurement.measurement import Distortion, Observation, Region
+from crossview_localiser.measurement.distortion import Distortion
+from crossview_localiser.measurement.measurement import Observation, Region
 
+_PLACES = 8
 _WIDEST = 0.35  # radians: a peak whose headings wrap around has no true density, and would be given any weight
 
 
@@ -67,7 +69,13 @@ class Observations:
         return self._to_base([peak for observation in self.each.values() for peak in observation.propose(camera)])
 
     def search(self, region: Region) -> list[Gaussian]:
-        return self._to_base([peak for observation in self.each.values() for peak in observation.search(region)])
+        """The best few places, each judged by the measurement that suggests it."""
+        found = [
+            (float(observation.log_likelihood(peak.mean[None])[0]), peak)
+            for observation in self.each.values()
+            for peak in observation.search(region)
+        ]
+        return self._to_base([peak for _, peak in sorted(found, key=lambda each: -each[0])[:_PLACES]])
 
     def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
         """By the last measurement that works and can tell."""

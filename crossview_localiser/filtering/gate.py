@@ -39,13 +39,13 @@ class Gate:
     health: CameraHealth
     state: State = "searching"
 
-    def report(self, stamp: float, belief: Belief, step: Step, since: Step | None, calibration: Array) -> Estimate:
-        """`step` led to this frame, and `since` is what the belief has yet to be moved by.
+    def report(self, stamp: float, belief: Belief, step: Step, pending: bool, calibration: Array) -> Estimate:
+        """`step` led to this frame, and is `pending` if the belief has yet to be moved by it.
 
         `calibration` is the covariance, in the base's frame, that doubt about the camera adds.
         """
         best = belief.best
-        pose = best and (best.pose.moved(since.motion.mean, since.motion.covariance) if since else best.pose)
+        pose = best and (best.pose.moved(step.motion.mean, step.motion.covariance) if pending else best.pose)
         reason = self._objection(belief, pose, coasting=step.measured and self.state == "tracking")
         self.state = "tracking" if not reason else "searching" if self.state == "searching" else "lost"
         if best and pose:

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from crossview_localiser.filtering.belief import Belief, Hypothesis
-from crossview_localiser.filtering.calibration import Calibration
+from crossview_localiser.filtering.calibration import SelfCalibration
 from crossview_localiser.filtering.fusion import Observations, Update
 from crossview_localiser.filtering.gate import Estimate, Gate
 from crossview_localiser.filtering.particles import Particles
@@ -20,10 +21,11 @@ from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.motion.sources import Motion
 from crossview_localiser.motion.steps import Step
 from crossview_localiser.sensors.health import CameraHealth
-from crossview_localiser.sensors.view import View
+from crossview_localiser.sensors.view import DIFFERENT, View
 from crossview_localiser.settings import Settings
 
 _FAILURE = 0.003, 0.1, 0.6  # that a measurement fails while another works: at least, at first and at most
+_NOW_AND_THEN = 4  # views that count
 _CONVINCING = 1.5  # a log-likelihood ratio below which somewhere else might explain the view better
 
 
@@ -35,6 +37,9 @@ class Localiser:
     """
 
     belief: Belief
+    gate: Gate
+    _weighed: View | None = None
+    _counted = 0
     update_requested: bool  # the next view counts even if nothing has moved
 
     def __init__(
@@ -43,7 +48,7 @@ class Localiser:
         self._settings, self._height = settings, camera_height
         self._rng = np.random.default_rng(settings.random_seed)
         self._counts = min(settings.min_particles, settings.max_particles), settings.max_particles
-        self.motion, self.calibration = Motion(settings, camera_height), Calibration(settings.calibration)
+        self.motion, self.calibration = Motion(settings, camera_height), SelfCalibration(settings.calibration)
         self.health = CameraHealth(settings.health)
         self._use(frame, measurements)
         self.start()
@@ -53,35 +58,28 @@ class Localiser:
         step = self.motion.since_key(view, odometry)
         self.health.judge(view, self.motion.is_parked(step))
         moved = self.update_requested or self.motion.has_moved(view, step)
-        usable = self.health.condition == "good" and (moved or (self._checks_every_frame and self.motion.is_due(view)))
-        observations = self.observe(view) if usable else None
+        observations = self.observe(view) if self.health.is_usable and (moved or self._needs_check(view)) else None
         belief = self._updated(step, observations) if moved or observations else self.belief
-        counts = moved or self._is_news(belief, step)
+        counts = moved or belief.is_news(self.belief, step.motion.mean)
         if counts:
             self.belief, self.update_requested = belief, False
             self.search.use(observations, step.motion)
-        if self.health.has_failed:
-            self.belief = self.belief.doubted()
-        self.belief = self._searched(self.belief)
-        uncertainty = self.calibration.pose_covariance(view)
-        estimate = self.gate.report(view.stamp, self.belief, step, None if counts else step, uncertainty)
-        if counts:
-            estimate = self._learn(view, odometry, step, observations, estimate)
-        return replace(estimate, motion="frozen" if self.health.has_failed else self.motion.source)
+        self.belief = self.belief.doubted() if self.health.has_failed else self._searched(self.belief)
+        details = self._learn(view, odometry, step, observations) if counts else {}
+        camera = self.calibration.pose_covariance(view)
+        estimate = self.gate.report(view.stamp, self.belief, step, not counts, camera)
+        return replace(estimate, motion=self.motion.source, **details)
 
-    def start(self, hint: Gaussian | None = None, yaw: float | None = None, trust: float = 1.0) -> None:
-        """Forget where the rover is. A hint still has to be confirmed by a view; `trust` is 1 for a fresh one."""
+    def start(self, hint: Gaussian | None = None, yaw: float | None = None, age: float = 0.0) -> None:
+        """Forget where the rover is. A hint, which is `age` seconds old, still has to be confirmed by a view."""
         settings = self._settings
-        self.belief, self.update_requested, self.gate.state = Belief(settings.belief), True, "searching"
+        self.belief, self.update_requested = Belief(settings.belief), True
+        self.gate = Gate(settings.gate, self.search, self.health)
         self.search.restart(None if yaw is None else (yaw, math.radians(settings.initial_sigma_deg)))
         self.motion.forget()
         if hint is not None:
-            particles, head_start = (
-                Particles.even(hint.sample(self._counts[1], self._rng)),
-                math.log(trust * settings.belief.hint_odds),
-            )
-            place = Hypothesis(particles, math.log(trust), self.radius, head_start=max(0.0, head_start), fresh=True)
-            self.belief = Belief(settings.belief, (place,))
+            particles = Particles.even(hint.sample(self._counts[1], self._rng))
+            self.belief = self.belief.with_hint(particles, self.radius, age)
             self.search.start_near(hint.mean)
 
     def hint(self, pose: Sequence[float]) -> Gaussian:
@@ -93,14 +91,21 @@ class Localiser:
         """Carry the best guess over to a newer map, as a hint."""
         best = self.belief.best
         self._use(frame, measurements)
-        self.start(best and self.hint(best.pose.mean.tolist()), trust=1.0 if self.belief.is_sure else 1e-3)
+        self.start(best and self.hint(best.pose.mean.tolist()), age=0.0 if self.belief.is_sure else math.inf)
 
     def camera_fell_silent(self) -> Estimate:
         self.health.condition, self.belief, self.update_requested = "silent", self.belief.doubted(), True
-        return self.gate.report(math.nan, self.belief, self.motion.still, None, np.zeros((3, 3)))
+        return self.gate.report(math.nan, self.belief, self.motion.still, False, np.zeros((3, 3)))
 
     def observe(self, view: View) -> Observations | None:
-        each = {n: seen for n, measurement in enumerate(self._measurements) if (seen := measurement.observe(view))}
+        """While the rover is being tracked, a measurement that keeps failing is tried only now and then."""
+        relaxed, self._weighed = self.belief.is_sure and self._counted % _NOW_AND_THEN, view
+        tried = [
+            n
+            for n, failure in enumerate(self._failure)
+            if not (relaxed and failure == _FAILURE[2] > min(self._failure))
+        ]
+        each = {n: seen for n in tried if (seen := self._measurements[n].observe(view))}
         return Observations(each, tuple(self._failure), view.viewpoint) if each else None
 
     def next_places(self) -> list[Hypothesis]:
@@ -115,56 +120,60 @@ class Localiser:
         self.radius = min(each.convergence_radius for each in measurements)
         side = min(each.search_side for each in measurements)
         self.search = Search(frame, side, 2 * self._height, self._counts[0] // 2, self._rng)
-        self.gate = Gate(self._settings.gate, self.search, self.health)
+
+    def _needs_check(self, view: View) -> bool:
+        """Whether to weigh a frame between updates: wheels spin, odometry freezes and rovers are carried off."""
+        if not (self._guided and self.motion.is_due(view) and all(each.is_quick for each in self._measurements)):
+            return False
+        last, period = self._weighed, 0.98 * self._settings.belief.check_period
+        return not (last and 0 < view.stamp - last.stamp < period and last.likeness(view) > DIFFERENT)
 
     def _updated(self, step: Step, observations: Observations | None) -> Belief:
-        """Predict and weigh each hypothesis. `filter=bootstrap` weighs only the predicted particles, as the paper does."""
         posteriors: list[tuple[Particles, Update | None]] = []
         for each in self.belief.hypotheses:
             predicted = each.particles.resampled(self._counts[1], self._rng).moved(
                 step.sample(self._counts[1], self._rng)
             )
             if observations and self._guided:
-                prior = each.particles.predicted(step.modes)
-                posteriors.append((predicted, update(prior, observations, self._counts, not each.proven, self._rng)))
-            else:
+                prior, expected = each.particles.predicted(step.modes), each.ratio if each.log_odds >= 0 else -np.inf
                 posteriors.append(
-                    (
-                        predicted,
-                        observations and observations.weigh(predicted.poses, predicted.log_weights, not each.proven),
-                    )
+                    (predicted, update(prior, observations, self._counts, each.proven, expected, self._rng))
                 )
-        x, y, yaw = step.motion.mean
-        change = math.hypot(x, y) / (self._settings.belief.correlation_length * self._height) + abs(yaw)
-        return self.belief.updated(posteriors, 1 - math.exp(-change))
+            else:  # the paper's filter weighs only the predicted particles
+                weighed = observations and observations.weigh(predicted.poses, predicted.log_weights, not each.proven)
+                posteriors.append((predicted, weighed))
+        return self.belief.updated(posteriors, self._novelty(step))
 
-    def _is_news(self, belief: Belief, step: Step) -> bool:
-        """Whether a frame between updates changes what is believed, or shows that the rover is not where predicted."""
-        before, after = self.belief.best, belief.best
-        if belief is self.belief or not (before and after):
-            return False
-        predicted = before.pose.moved(step.motion.mean)
-        astray = math.dist(predicted.mean[:2], after.pose.mean[:2]) > self.radius / 4 and after.ratio > -belief.misfit
-        return belief.is_sure != self.belief.is_sure or (belief.is_sure and astray)
+    def _novelty(self, step: Step) -> float:
+        """The share of the view that a step makes new."""
+        x, y, yaw = step.motion.mean
+        return 1 - math.exp(-math.hypot(x, y) / (self._settings.belief.correlation_length * self._height) - abs(yaw))
 
     def _searched(self, belief: Belief) -> Belief:
         best = belief.best
-        settled = best and (not self._guided or (belief.is_sure and not best.unsearched and best.ratio > _CONVINCING))
-        if settled or not self.search.remaining:
-            return belief if self._guided else belief.with_places([], 1.0)
+        if best and not self._guided:
+            return belief.with_places([], 1.0)
+        if not self.search.remaining or (best and belief.is_sure and not best.unsearched and best.ratio > _CONVINCING):
+            return belief
         return belief.with_places(self.next_places(), 1 / len(self.search))
 
-    def _learn(
-        self, view: View, odometry: Odometry | None, step: Step, observations: Observations | None, estimate: Estimate
-    ) -> Estimate:
-        """From a view that counted and was placed, learn the faults of the odometry, the measurements and the camera."""
-        best = self.belief.best
-        last = best.last if best and observations else None
-        fix = best.pose if best and last and last.ratio > 0 and estimate.pose else None
+    def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:
+        """From a view that counted, learn the faults of the odometry, the measurements and the camera.
+
+        Returns what the estimate should say of the view.
+        """
+        best, self._counted = self.belief.best, self._counted + 1
+        last = best.last if best and seen else None
+        fix = best.pose if best and last and last.ratio > 0 and self.belief.is_sure else None
         self.motion.advance(view, odometry, step, fix)
-        if not (fix and last and observations):
-            return replace(estimate, ratio=last.ratio if last else math.nan)
-        self.search.heading = None
-        for n, working in last.working.items():
-            self._failure[n] = float(np.clip(0.6 * self._failure[n] + 0.4 * (1 - working), *_FAILURE[::2]))
-        return replace(estimate, ratio=last.ratio)
+        details: dict[str, Any] = {"ratio": last.ratio} if last else {}
+        if fix and last and seen:
+            self.search.heading = None
+            for n, working in last.working.items():
+                self._failure[n] = float(np.clip(0.6 * self._failure[n] + 0.4 * (1 - working), *_FAILURE[::2]))
+            every = 1 if self.calibration.is_young else _NOW_AND_THEN
+            if self._counted % every == 0 and (distortion := seen.distortion(fix.mean, last.working)):
+                shift = self.calibration.learn(view, distortion, min(1.0, every * self._novelty(step)))
+                self.belief, details["tilt"] = self.belief.shifted(shift), self.calibration.tilt
+                self.motion.shift_fix(shift)
+        return details

@@ -13,16 +13,41 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.motion.steps import Mixture
 
 _OVERSHOOT = 1.35  # proposals are drawn wider than the peaks they stand for
+_STRAINED, _AMPLE = 4.0, 8.0  # a squared Mahalanobis distance, and a log-likelihood ratio
 
 
 def update(
-    prior: Mixture, observations: Observations, counts: tuple[int, int], newcomer: bool, rng: np.random.Generator
+    prior: Mixture,
+    observations: Observations,
+    counts: tuple[int, int],
+    proven: bool,
+    expected: float,
+    rng: np.random.Generator,
 ) -> Update:
-    """`counts` is the fewest and most particles. Peaks are sought from the prior's likeliest part and its widest."""
+    """`counts` is the fewest and most particles.
+
+    Peaks are sought from the prior's likeliest part. If the view then falls well short of the `expected`
+    log-likelihood ratio, or strains at that part, they are sought from the widest part too.
+    """
     likeliest, widest = (max(prior, key=key)[1] for key in (lambda part: part[0], lambda part: part[1].sigma))
     peaks = observations.propose(likeliest.widened(1.3))
-    if widest is not likeliest:
-        peaks += [peak for peak in observations.propose(widest) if not any(peak.overlaps(old, 1) for old in peaks)]
+    result = _weighed(prior, likeliest, peaks, observations, counts, proven, rng)
+    strained = likeliest.mahalanobis(result.particles.gaussian.mean) > _STRAINED
+    if widest is likeliest or expected == -np.inf or (result.ratio > max(0.7 * expected, _AMPLE) and not strained):
+        return result
+    peaks += [peak for peak in observations.propose(widest) if not any(peak.overlaps(old, 1) for old in peaks)]
+    return _weighed(prior, likeliest, peaks, observations, counts, proven, rng)
+
+
+def _weighed(
+    prior: Mixture,
+    likeliest: Gaussian,
+    peaks: list[Gaussian],
+    observations: Observations,
+    counts: tuple[int, int],
+    proven: bool,
+    rng: np.random.Generator,
+) -> Update:
     # Where the view is much sharper than the prediction, only the poses at its peaks matter.
     sharpest = min((np.linalg.det(peak.covariance) for peak in peaks), default=np.inf)
     share = 4 * np.sqrt(sharpest / np.linalg.det(likeliest.covariance))
@@ -30,7 +55,7 @@ def update(
     roots = np.sqrt([probability for probability, _ in prior])  # so that the unlikely parts are tried too
     draws = [(round(predicted * root / roots.sum()), part) for root, (_, part) in zip(roots, prior, strict=True)]
     poses, log_drawn = _draw(draws + _around(peaks, min(counts[1] // 2, counts[0] * (1 + len(peaks)) // 3)), rng)
-    return observations.weigh(poses, log_density(prior, poses) - log_drawn, newcomer)
+    return observations.weigh(poses, log_density(prior, poses) - log_drawn, newcomer=not proven)
 
 
 def birth(

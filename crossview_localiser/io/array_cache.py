@@ -1,7 +1,7 @@
 """Arrays that can be made again, kept on disk under the digest of what they were made from."""
 
 import io
-import zipfile
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from crossview_localiser.io.files import cache_folder, write_cache
 
 def load_array(kind: str, digest: str) -> Array | None:
     """`None` for one that is missing or damaged: a zip file checks its own content."""
-    try:
-        with np.load(cache_folder(kind) / f"{digest[:32]}.npz") as stored:
-            return np.asarray(stored["array"])
-    except (OSError, ValueError, KeyError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
-        return None
+    with suppress(Exception), np.load(cache_folder(kind) / f"{digest[:32]}.npz") as stored:
+        return np.asarray(stored["array"])
+    return None
 
 
 def store_array(kind: str, digest: str, array: Array) -> None:

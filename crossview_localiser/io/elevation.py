@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import rasterio
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.enums import Resampling
@@ -14,6 +15,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaps import fill_gaps
 from crossview_localiser.io import projections, rasters, units
+from crossview_localiser.io.files import write_atomically
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import Elevation
 
@@ -83,3 +85,14 @@ def _above_surface(heights: Array, radius: float) -> Array:
         if (np.abs(heights - radius) < _RELIEF).mean() > (np.abs(heights) < _RELIEF).mean()
         else heights
     )
+
+
+def write_elevation(path: Path, elevation: Elevation) -> None:
+    """A GeoTIFF in the map's own metres."""
+    frame = elevation.frame
+    corner, across, down = frame.to_xy(np.array([[0, 0], [1, 0], [0, 1]]) - 0.5)
+    transform = Affine(*np.column_stack([across - corner, down - corner, corner]).ravel())
+    with rasterio.MemoryFile() as memory:
+        with memory.open("GTiff", frame.width, frame.height, 1, dtype="float32", transform=transform) as out:
+            out.write(elevation.heights.astype(np.float32), 1)
+        write_atomically(path, bytes(memory.read()))

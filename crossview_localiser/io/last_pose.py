@@ -1,6 +1,8 @@
 """The last published pose, kept on disk so that a localiser that is started again has a hint."""
 
 import hashlib
+import math
+import time
 from typing import Literal
 
 from pydantic import BaseModel, ValidationError
@@ -25,6 +27,14 @@ class LastPoseFile:
             return LastPose.model_validate_json(self._path.read_bytes())
         except (OSError, ValidationError):
             return None
+
+    def age(self) -> float:
+        """Seconds since it was written. A clock that has gone back, as a Jetson's does at boot, says nothing."""
+        try:
+            age = time.time() - self._path.stat().st_mtime
+        except OSError:
+            return math.inf
+        return max(age, 0.0) if age > -1 else math.inf
 
     def write(self, last: LastPose) -> None:
         write_cache(self._path, last.model_dump_json())

@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.sensors.view import View
 
 
@@ -34,19 +35,6 @@ class Review:
     floor: tuple[float, float]  # the error in metres and radians that no number of such views removes
     penalty: float = 0.0  # for what should be in view and is not
     newcomer_penalty: float = 0.0  # what counts only against a place that has yet to be believed
-
-
-@dataclass(frozen=True, eq=False)
-class Distortion:
-    """How the view must be warped to lie on the map, when nothing is assumed of the mount or the lens.
-
-    The four numbers are `c`, `a`, `b` and `s`: ground that the calibration puts at (x, y) camera heights
-    lies at ((1 + s) x, (1 - s) y) / (1 + c + a x + b y).
-    """
-
-    mean: Array  # (4,)
-    covariance: Array  # (4, 4) of the fit alone
-    pull: Array  # (3,) how far a unit of `s` moves the pose of a fit that takes it for zero: ahead, left and yaw
 
 
 class Observation(Protocol):

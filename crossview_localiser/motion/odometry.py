@@ -26,14 +26,19 @@ class OdometryModel:
     """
 
     def __init__(self, camera_height: float, metric: bool = True) -> None:
-        self._height = camera_height
+        self._height, self.is_metric = camera_height, metric
         self.gains = np.array([1.0, 1.0, 0.0])
-        self._covariance = np.diag([0.07**2 if metric else 1e12, 0.07**2, (0.015 / camera_height) ** 2])
+        self._covariance = np.diag([0.1**2 if metric else 1e12, 0.07**2, (0.015 / camera_height) ** 2])
         self._slip = np.ones(3)  # the variances of the three errors, over those assumed at first
 
     @property
     def has_scale(self) -> bool:
         return bool(self._covariance[0, 0] < (0.2 * self.gains[0]) ** 2)
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The map's metres in one of the odometry's, and the sigma of that."""
+        return float(self.gains[0]), float(np.sqrt(self._covariance[0, 0]))
 
     def motion(self, start: Odometry, end: Odometry) -> Gaussian:
         """The base's corrected motion between two readings."""
@@ -46,21 +51,21 @@ class OdometryModel:
         travelled = se2.between(start_fix.mean, end_fix.mean)
         sensitivity, mean = self._linearise(se2.between(start.pose, end.pose), end.lever)
         error = se2.difference(travelled, mean)
-        doubt = start_fix.moved(travelled).covariance + end_fix.covariance
-        doubt = Gaussian(travelled, doubt).seen_from(start_fix.mean).covariance
+        fixes = start_fix.moved(travelled).covariance + end_fix.covariance
+        fixes = Gaussian(travelled, fixes).seen_from(start_fix.mean).covariance
         axes, usual = self._axes(travelled), self._noise(travelled)
-        total = axes @ np.diag(usual * self._slip) @ axes.T + doubt + sensitivity @ self._covariance @ sensitivity.T
+        total = axes @ np.diag(usual * self._slip) @ axes.T + fixes + sensitivity @ self._covariance @ sensitivity.T
         if error @ np.linalg.solve(total, error) < 16:  # one bad slip is no reason to change the gains
             gain = self._covariance @ sensitivity.T @ np.linalg.inv(total)
             self.gains += gain @ error
             keep = np.eye(3) - gain @ sensitivity
-            rest = axes @ np.diag(usual * self._slip) @ axes.T + doubt
+            rest = axes @ np.diag(usual * self._slip) @ axes.T + fixes
             self._covariance = keep @ self._covariance @ keep.T + gain @ rest @ gain.T
         if self.has_scale:
             drift = np.hypot(*travelled[:2]) / self._height * np.array([self.gains[0], 1, 0.3 / self._height]) ** 2
             self._covariance += np.diag(drift * 0.002**2)
             # Fixes lean on the odometry, which makes its errors look smaller than they are.
-            share = usual / (usual + np.diag(axes.T @ doubt @ axes))
+            share = usual / (usual + np.diag(axes.T @ fixes @ axes))
             seen = np.minimum(1.5 * np.linalg.solve(axes, error) ** 2 / usual, 12 * self._slip)
             self._slip = (self._slip + 0.12 * share * (seen - self._slip)).clip(0.12, 16)
 

@@ -5,13 +5,13 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.motion.clock import ClockOffset
 from crossview_localiser.motion.odometry import Odometry, OdometryModel, paired
 from crossview_localiser.motion.steps import ConstantVelocityStep, GaussianStep, Step
 from crossview_localiser.motion.visual_odometry import VisualOdometry
-from crossview_localiser.sensors.view import View
+from crossview_localiser.sensors.view import DIFFERENT, SAME, View
 from crossview_localiser.settings import Settings
 
-_SAME, _DIFFERENT = 0.85, 0.4  # the likeness of two views from one place, at least; and from two, at most
 _SLIP = 0.2, 0.08  # camera heights and radians by which a motion may be wholly wrong
 
 
@@ -23,7 +23,7 @@ class Motion:
     def __init__(self, settings: Settings, camera_height: float) -> None:
         self._settings, self._height = settings, camera_height
         self._least = 0.4 * camera_height if settings.update_min_d is None else settings.update_min_d
-        self._visual = VisualOdometry()
+        self._visual, self.clock = VisualOdometry(), ClockOffset()
         self.model: OdometryModel | None = None
         self.source = "none"
         self._key: View | None = None
@@ -43,7 +43,7 @@ class Motion:
         if kind in ("auto", "visual") and (seen := self._visual.between(key, view)):
             self.source = "visual"
             return self._fallible(seen, key, view)
-        if key.likeness(view) > _SAME:
+        if key.likeness(view) > SAME:
             self.source = "still"
             return self.still
         if kind == "constant_velocity":
@@ -71,7 +71,7 @@ class Motion:
             return key is None
         panned = max(abs(float(se2.wrap(view.mount.yaw - key.mount.yaw))), abs(view.mount.pitch - key.mount.pitch))
         moved = not step.measured or self._is_far(step.motion) or panned >= self._settings.update_min_a
-        return bool(moved or (self.is_parked(step) and key.likeness(view) < _DIFFERENT))
+        return bool(moved or (self.is_parked(step) and key.likeness(view) < DIFFERENT))
 
     def advance(self, view: View, odometry: Odometry | None, step: Step, fix: Gaussian | None) -> None:
         """Make `view` the key. `fix` is the pose that it confirmed, if it did."""
@@ -80,9 +80,16 @@ class Motion:
             travelled = se2.between(self._key_fix.mean, fix.mean)
             if self.model and (readings := paired(self._key_odometry, odometry)):
                 self.model.learn(*readings, self._key_fix, fix)
+        if fix and self._key_fix and self._key and (readings := paired(self._key_odometry, odometry)):
+            turns = se2.wrap(np.array([fix.mean[2] - self._key_fix.mean[2], readings[1].pose[2] - readings[0].pose[2]]))
+            self.clock.add(self._key.stamp, view.stamp, *turns.tolist())
         if self._key and travelled is not None and view.stamp > self._key.stamp:
             self._velocity = travelled / (view.stamp - self._key.stamp)
         self._key, self._key_odometry, self._key_fix = view, odometry, fix
+
+    def shift_fix(self, step: Array) -> None:
+        """A new calibration has moved the key view's pose, and not the rover."""
+        self._key_fix = self._key_fix and self._key_fix.moved(step)
 
     def forget(self) -> None:
         """Start again from the next view, keeping what was learnt of the odometry."""
@@ -91,7 +98,7 @@ class Motion:
     def _fallible(self, motion: Gaussian, key: View, view: View) -> Step:
         """Wheels slip, and odometry freezes. Wheels that go far while the view stays the same are probably spinning."""
         slip = self._settings.belief.slip_probability
-        stuck = 0.5 if self._is_far(motion) and key.likeness(view) > _SAME else slip
+        stuck = 0.5 if self._is_far(motion) and key.likeness(view) > SAME else slip
         room = Gaussian.around(motion.mean, _SLIP[0] * self._height, _SLIP[1]).covariance
         slipping = Gaussian(motion.mean, motion.covariance + room + np.outer(motion.mean, motion.mean) / 4)
         return GaussianStep(motion, faults=((stuck, self.still.motion), (slip, slipping)))

@@ -1,6 +1,7 @@
 """A recorded drive through the same session that the nodes run."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import list_images, read_mask
 from crossview_localiser.pipeline.factory import Factory
-from crossview_localiser.pipeline.session import LATE, Session
+from crossview_localiser.pipeline.session import STRAY, Session
 from crossview_localiser.sensors.mounting import seen_upright
 from crossview_localiser.sensors.odometry import SlamOdometry
 from crossview_localiser.sensors.recording import Frame, Recording
@@ -45,31 +46,33 @@ def replay(
                 continue
         # No pose is published for this image, so its row must not say `tracking`.
         state = "waiting" if session.state == "tracking" else session.state
-        reason = view if isinstance(view, str) else LATE
+        reason = view if isinstance(view, str) else STRAY
         yield Result(Estimate(stamp, state, reason), skipped=reason), None
 
 
 def views(
-    recording: Recording, factory: Factory, masks: Path | None = None
+    recording: Recording, factory: Factory, masks: Path | None = None, every: float = 0.0
 ) -> Iterator[tuple[float, View | str, float]]:
     """Each image's stamp, its view or why it has none, and the milliseconds of segmenting.
 
-    If no image makes a view, the commonest reason is raised.
+    Images within `every` seconds of the last view are passed over. If none makes a view, the commonest reason is raised.
     """
     mask_files = list_images(masks) if masks else []
     if masks and len(mask_files) != len(recording):
         raise CrossviewError(f"{masks} holds {len(mask_files)} masks for the bag's {len(recording)} images")
     if factory.needs_rocks and not masks:
         _ = factory.segmenter  # a missing model is no fault of the first frame
-    reasons, used = Counter[str](), 0
+    reasons, used, last = Counter[str](), 0, -math.inf
     for index, frame in enumerate(recording.frames()):
+        if abs(frame.stamp - last) < every:
+            continue
         try:
             view, segment_ms = _view(frame, recording, factory, mask_files[index] if masks else None)
         except CrossviewError as error:
             reasons[str(error)] += 1
             yield frame.stamp, str(error), 0.0
         else:
-            used += 1
+            used, last = used + 1, frame.stamp
             yield frame.stamp, view, segment_ms
     if not used:
         raise CrossviewError(reasons.most_common(1)[0][0] if reasons else "none of the bag's images can be read")

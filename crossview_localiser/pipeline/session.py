@@ -15,12 +15,13 @@ from crossview_localiser.maps.stretch import Stretch
 from crossview_localiser.maps.true_scale import at_true_scale
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
+from crossview_localiser.pipeline.findings import findings
 from crossview_localiser.sensors.timeline import Chronology
 from crossview_localiser.sensors.view import View
 
 _log = logging.getLogger(__name__)
 
-LATE = "the image is no newer than the one before it"
+STRAY = "the image's stamp is out of step with the one before it"
 Hint = Gaussian | Sequence[float] | None
 
 
@@ -31,10 +32,11 @@ class Session:
     """
 
     def __init__(self, factory: Factory, initial_pose: Hint = None, initial_yaw: float | None = None) -> None:
-        self._factory, self._initial = factory, (initial_pose, initial_yaw)
-        self._pending: tuple[Hint, float | None] | None = self._initial
+        self._factory, self._initial = factory, (initial_pose, initial_yaw, 0.0)
+        self._pending: tuple[Hint, float | None, float] | None = self._initial
         self._chronology, self._height = Chronology(), 0.0
         self.site: SiteMap | None = None
+        self.findings: dict[str, str] = {}  # what the drive has shown to be wrong with the set-up
         self.localiser: Localiser | None = None
 
     @property
@@ -58,14 +60,14 @@ class Session:
         stretch = self.site and self.site.frame.to_ground
         return stretch.inverse.poses(poses) if stretch else poses
 
-    def restart(self, hint: Hint = None) -> None:
-        """From the next view on, start from `hint`, or search the whole map."""
-        self._pending = hint, None
+    def restart(self, hint: Hint = None, age: float = 0.0) -> None:
+        """From the next view on, start from `hint`, which is `age` seconds old, or search the whole map."""
+        self._pending = hint, None, age
 
     def step(self, view: View, odometry: Odometry | None) -> Estimate | None:
-        """`None` for a view that is `LATE`."""
+        """`None` for a view that is `STRAY`."""
         verdict = self._chronology.judge(view.stamp)
-        if verdict == "late":
+        if verdict == "stray":
             return None
         if self.site is None:
             return Estimate(view.stamp, "waiting", "no map yet")
@@ -78,15 +80,14 @@ class Session:
             self.localiser = self._factory.localiser(at_true_scale(self.site), self._height)
         stretch = self.site.frame.to_ground
         if self._pending:
-            (hint, yaw), self._pending = self._pending, None
+            (hint, yaw, age), self._pending = self._pending, None
             hint = hint if hint is None or isinstance(hint, Gaussian) else self.localiser.hint(hint)
-            self.localiser.start(*(_on_ground(stretch, hint, yaw) if stretch else (hint, yaw)))
+            self.localiser.start(*(_on_ground(stretch, hint, yaw) if stretch else (hint, yaw)), age)
         estimate = self.localiser.step(view, odometry)
-        return (
-            replace(estimate, guess=stretch.inverse.gaussian(estimate.guess))
-            if stretch and estimate.guess
-            else estimate
-        )
+        if estimate.tilt:
+            self.findings = findings(self.localiser, view, self._factory.settings, self.site.frame.resolution)
+        guess = stretch.inverse.gaussian(estimate.guess) if stretch and estimate.guess else estimate.guess
+        return replace(estimate, guess=guess)
 
 
 def _on_ground(stretch: Stretch, hint: Gaussian | None, yaw: float | None) -> tuple[Gaussian | None, float | None]:

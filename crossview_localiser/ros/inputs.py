@@ -32,11 +32,10 @@ class Input:
         topic: str,
         callback: Callable[[Any], None],
         depth: int,
-        wanted: bool = True,
         stream: bool = False,
     ) -> None:
         self._node, self._kind, self._callback, self._depth = node, kind, callback, depth
-        self.topic, self.wanted = node.resolve_topic_name(topic), wanted
+        self.topic, self.wanted = node.resolve_topic_name(topic), True
         self.publishers = 0
         self._arrivals: deque[float] = deque(maxlen=30)
         self._subscription: Any = None
@@ -92,26 +91,28 @@ def static_transforms(node: CrossviewNode, callback: Callable[[Any], None]) -> N
 class ImageInput:
     """A raw topic or its `/compressed` twin. Where both are published, raw is kept: it costs no coding."""
 
-    def __init__(self, node: CrossviewNode, topic: str, callback: Callable[[Any], None], wanted: bool = True) -> None:
-        self.topic, self.wanted = node.resolve_topic_name(topic), wanted
+    def __init__(self, node: CrossviewNode, topic: str, callback: Callable[[Any], None]) -> None:
+        self.topic = node.resolve_topic_name(topic)
         self._callback, self._last = callback, None
         named_compressed = self.topic.endswith("/compressed")
-        self._raw = None if named_compressed else Input(node, Image, self.topic, self._receive, 1, wanted)
+        self._raw = None if named_compressed else Input(node, Image, self.topic, self._receive, 1)
         twin = self.topic if named_compressed else f"{self.topic}/compressed"
-        self._compressed = Input(node, CompressedImage, twin, self._receive, 1, wanted)
+        self._compressed = Input(node, CompressedImage, twin, self._receive, 1)
         node.every(_POLL, self._choose)
 
     @property
     def rate(self) -> float:
         return max(self._compressed.rate, self._raw.rate if self._raw else 0.0)
 
+    @property
+    def is_published(self) -> bool:
+        return any(each.publishers for each in (self._raw, self._compressed) if each)
+
     def __str__(self) -> str:
         return " or ".join(str(each) for each in (self._raw, self._compressed) if each)
 
     def _choose(self) -> None:
-        self._compressed.wanted = self.wanted and not (self._raw and self._raw.has_delivered)
-        if self._raw:
-            self._raw.wanted = self.wanted
+        self._compressed.wanted = not (self._raw and self._raw.has_delivered)
 
     def _receive(self, message: Any) -> None:
         stamp = message.header.stamp

@@ -1,6 +1,7 @@
 """Rock masks, the map and the rover's other sensors in; its pose out."""
 
 import math
+import statistics
 import threading
 import time
 from collections import deque
@@ -11,6 +12,8 @@ from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
+from rclpy.duration import Duration
+from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image, Imu
 from std_srvs.srv import Empty
 from tf2_msgs.msg import TFMessage
@@ -23,7 +26,7 @@ from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.maps.layers import SiteMap
-from crossview_localiser.pipeline.session import LATE, Hint, Session
+from crossview_localiser.pipeline.session import STRAY, Hint, Session
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.inputs import ImageInput, Input, static_transforms
 from crossview_localiser.ros.node import CrossviewNode
@@ -32,8 +35,8 @@ from crossview_localiser.ros.site_input import SiteInput
 from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.timeline import seconds
 
-_WAIT = 0.2  # seconds that a mask waits for the odometry of its time
-_STALL = 5.0  # seconds without a view, at least, after which the pose is no longer believed
+_WAIT = 0.2  # seconds that a mask waits for its image, and for the odometry of its time
+_IMAGES = 200, 300e6  # at most so many frames and bytes wait for their masks
 
 
 class LocaliserNode(CrossviewNode):
@@ -41,17 +44,18 @@ class LocaliserNode(CrossviewNode):
         super().__init__("localiser")
         self._session = Session(self.factory, _numbers(self.inputs["initial_pose"]))
         self._rig, self._rig_changed = Rig(self.settings, self.resolve_topic_name("image")), threading.Condition()
-        self._images: deque[Any] = deque(maxlen=12)
+        self._images: deque[Any] = deque(maxlen=_IMAGES[0])
+        self._gaps: deque[float] = deque(maxlen=5)
         self._estimate: Estimate | None = None
-        self._last_view, self._period, self._milliseconds, self._saved = 0.0, 0.0, 0.0, 0.0
-        self._has_odometry, self._last_pose = False, LastPoseFile("")
+        self._last_frame, self._milliseconds, self._saved, self._reported = 0.0, 0.0, 0.0, set[str]()
+        self._last_pose = LastPoseFile("")
         self._to_ground = read_map(path).frame.to_ground if (path := self.path("map")) else None
         self._site = SiteInput(self, self._use_map)
         self.factory.warm_up()
 
         rig = self._rig
         self._masks = Input(self, Image, "rock_mask", lambda mask: self.worker.offer(lambda: self._localise(mask)), 1)
-        self._camera = ImageInput(self, "image", self._feed(self._images.append), wanted=self.factory.needs_pictures)
+        self._camera = ImageInput(self, "image", self._feed(self._keep_image))
         Input(self, CameraInfo, "camera_info", self._feed(rig.add_camera_info), 5)
         Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100, stream=True)
         Input(self, Imu, "imu", self._feed(rig.add_imu), 100, stream=True)
@@ -72,13 +76,14 @@ class LocaliserNode(CrossviewNode):
                 "motion": estimate.motion,
                 "fit": f"{estimate.ratio:.1f}",
             }
+        figures |= {"reason": self._outputs.reason, **self._session.findings}
         if self._session.site is None:
             return f"waiting for a map on {self._site}", figures
         if not self._masks.rate:
-            return f"no masks on {self._masks}", figures
+            return f"camera silent: no masks on {self._masks}", figures
         if state == "waiting":
             return self.last_fault or "waiting for a view", figures
-        return "" if state == "tracking" else f"{state}: no view fits the map", figures
+        return "" if state == "tracking" else f"{state}: {self._outputs.reason}", figures
 
     def _feed(self, add: Callable[[Any], None]) -> Callable[[Any], None]:
         def callback(message: Any) -> None:
@@ -106,12 +111,19 @@ class LocaliserNode(CrossviewNode):
         else:
             self.worker.queue(lambda: self._restart(hint))
 
+    def _keep_image(self, image: Any) -> None:
+        self._images.append(image)
+        while len(self._images) > max(2, _IMAGES[1] / (len(image.data) + 1)):
+            self._images.popleft()
+
+    def _patience(self) -> float:
+        """Seconds without a view after which the camera counts as silent. One long gap does not lengthen them."""
+        return max(self.settings.health.silent_after, 3 * statistics.median_low(list(self._gaps) or [0.0]))
+
     def _watch(self) -> None:
-        """Take camera images only while something needs them, and notice a camera that has stalled."""
-        visual = self.settings.motion == "visual" or (self.settings.motion == "auto" and not self._has_odometry)
-        self._camera.wanted = self.factory.needs_pictures or visual or self._outputs.wants_image
-        if self._outputs.state == "tracking" and self._now() - self._last_view > max(_STALL, 3 * self._period):
-            self._outputs.set_state("lost")
+        """The worker may be busy, so the transform is withdrawn from here."""
+        if self._outputs.state == "tracking" and self._now() - self._last_frame > self._patience():
+            self._outputs.set_state("lost", "camera silent")
             self.worker.queue(self._interrupt)
 
     # The rest runs on the worker.
@@ -123,7 +135,7 @@ class LocaliserNode(CrossviewNode):
             # After a respawn, the launch's initial pose is the stale one.
             if last and (last.launch_id == launch != "" or not self._session.has_hint):
                 self.get_logger().info(f"taking the last pose, {last.pose}, as a hint")
-                self._session.restart(last.pose)
+                self._session.restart(last.pose, self._last_pose.age())
         try:  # a grid's message cannot say how the file's projection stretches it
             self._session.set_map(replace(site, frame=replace(site.frame, to_ground=self._to_ground)))
         except CrossviewError as error:  # only a later map can fail here, and the one in use is still good
@@ -140,22 +152,23 @@ class LocaliserNode(CrossviewNode):
 
     def _interrupt(self) -> None:
         if self._session.localiser:
-            self._session.localiser.interrupt()
-            self._request_update()
-            self._outputs.set_state(self._session.state)
+            estimate = self._session.localiser.camera_fell_silent()
+            self._outputs.set_state(estimate.state, estimate.reason)
 
     def _localise(self, message: Any) -> None:
         header, rig = message.header, self._rig
         if not seconds(header.stamp):
             header.stamp = self.get_clock().now().to_msg()
-        stamp, frame = seconds(header.stamp), header.frame_id.lstrip("/")
+        given, frame = header.stamp, header.frame_id.lstrip("/")
+        header.stamp = (Time.from_msg(given) + Duration(seconds=self.settings.camera.time_offset)).to_msg()
+        stamp = seconds(header.stamp)
         try:
             pixels = message_pixels(message)
             if pixels.ndim != 2:
                 raise CrossviewError(f"a rock mask must be mono8, not {message.encoding}")
             with self._rig_changed:
-                self._rig_changed.wait_for(lambda: not rig.is_behind(stamp, frame), _WAIT)
-                source = next((image for image in self._images if image.header.stamp == header.stamp), None)
+                self._rig_changed.wait_for(lambda: not (rig.is_behind(stamp, frame) or self._awaits(given)), _WAIT)
+                source = self._take_image(given)
             started = time.perf_counter()
             image = self._picture(source)
             mask = (
@@ -172,17 +185,30 @@ class LocaliserNode(CrossviewNode):
         except CrossviewError as error:
             self.skip(error)
             return
-        self._has_odometry = odometry is not None
         if (estimate := self._session.step(view, odometry)) is None:
-            self.skip(CrossviewError(LATE))
+            self.skip(CrossviewError(STRAY))
             return
-        self._period = min(max(stamp - self._estimate.stamp, 0.0), 60.0) if self._estimate else 0.0
-        self._estimate, self._last_view = estimate, self._now()
+        self._gaps.extend([stamp - self._estimate.stamp] if self._estimate else [])
+        self._estimate, self._last_frame = estimate, self._now()
+        for subject in self._session.findings.keys() - self._reported:
+            self._reported.add(subject)
+            self.get_logger().warning(self._session.findings[subject])
         self._milliseconds = 1000 * (time.perf_counter() - started)
         self._outputs.publish(header, view, estimate, root, self._session)
         if estimate.pose and abs(stamp - self._saved) > 0.9:
             self._saved = stamp
             self._last_pose.write(LastPose(pose=estimate.pose.mean.tolist(), launch_id=str(self.inputs["launch_id"])))
+
+    def _awaits(self, stamp: Any) -> bool:
+        """Whether a mask has overtaken its image."""
+        newest = seconds(self._images[-1].header.stamp) if self._images else -math.inf
+        return self._camera.is_published and newest < seconds(stamp)
+
+    def _take_image(self, stamp: Any) -> Any:
+        """The image of a mask. Those before it are no longer needed."""
+        index = next((n for n, image in enumerate(self._images) if image.header.stamp == stamp), -1)
+        taken = [self._images.popleft() for _ in range(index + 1)]
+        return taken[-1] if taken else None
 
     def _picture(self, source: Any) -> Array | None:
         with suppress(CrossviewError):  # the segmentation node reports bad images

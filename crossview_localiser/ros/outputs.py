@@ -1,5 +1,6 @@
 """Everything that the localiser node publishes."""
 
+import threading
 from typing import Any
 
 from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
@@ -28,50 +29,55 @@ class Outputs:
         self._overlay = node.create_publisher(Image, "overlay", 1)
         self._tf = node.create_publisher(TFMessage, "/tf", 100)
         self.state: State | None = None
+        self.reason = ""
+        self._lock = threading.RLock()  # the worker publishes and a timer withdraws: no transform may follow `lost`
         self._correction: tuple[str, Array, Any] | None = None  # odom, its pose, and its stamps' lead over the clock
         self._last_sent = -1
         self.set_state("waiting")
         node.every(0.05, self._send_correction)
 
-    @property
-    def wants_image(self) -> bool:
-        return bool(self._overlay.get_subscription_count())
-
-    def set_state(self, state: State) -> None:
-        if state != "tracking":
-            self._correction = None
-        if state != self.state:
-            self.state = state
-            self._state.publish(String(data=state))
-            self._node.get_logger().info(f"state: {state}")
+    def set_state(self, state: State, reason: str = "") -> None:
+        with self._lock:
+            if state != "tracking":
+                self._correction = None
+            if state != self.state:
+                self._state.publish(String(data=state))
+                self._node.get_logger().info(f"state: {state}" + (f" ({reason})" if reason else ""))
+            self.state, self.reason = state, reason
 
     def publish(self, source: Any, view: View, estimate: Estimate, root: Root, session: Session) -> None:
         """`source` is the header of the image."""
-        settings = self._settings
-        header = Header(stamp=source.stamp, frame_id=settings.global_frame_id)
-        self.set_state(estimate.state)
-        if pose := estimate.pose:
-            self._pose.publish(messages.from_estimate(header, pose))
-            rigid = root.in_map(pose.mean)
-            if settings.tf_broadcast and not root.is_fixed:
-                self._correction = None
-                self._tf.publish(messages.from_transform(source.stamp, header.frame_id, root.frame, rigid))
-            elif settings.tf_broadcast:
-                # Stamps follow the images' own clock, whether or not the node was told to use it.
-                lead = Time.from_msg(source.stamp).nanoseconds - self._node.get_clock().now().nanoseconds
-                self._correction = root.frame, rigid, lead if abs(lead) > 30e9 else max(lead, 0)
-                self._send_correction()
+        header = Header(stamp=source.stamp, frame_id=self._settings.global_frame_id)
+        with self._lock:
+            self.set_state(estimate.state, estimate.reason)
+            if pose := estimate.pose:
+                self._pose.publish(messages.from_estimate(header, pose))
+                if self._settings.tf_broadcast:
+                    self._place(root, pose.mean, header)
         if session.localiser and self._particles.get_subscription_count():
             self._particles.publish(messages.from_poses(header, session.particles()))
-        if session.site and self.wants_image:
+        if session.site and self._overlay.get_subscription_count():
             self._overlay.publish(messages.from_image(source, overlay(view, estimate, session.site.rocks)))
+
+    def _place(self, root: Root, pose: Array, header: Any) -> None:
+        if root.is_fixed:
+            # Stamps follow the images' own clock, whether or not the node was told to use it.
+            lead = Time.from_msg(header.stamp).nanoseconds - self._node.get_clock().now().nanoseconds
+            self._correction = root.frame, root.in_map(pose), lead if abs(lead) > 30e9 else max(lead, 0)
+            self._send_correction()
+        else:
+            self._correction = None
+            self._tf.publish(messages.from_transform(header.stamp, header.frame_id, root.frame, root.in_map(pose)))
 
     def _send_correction(self) -> None:
         """Post-dated, and repeated on its own timer, so that a slow frame starves no one of transforms."""
-        if (latest := self._correction) is None:
-            return
-        (odom, correction, lead), settings = latest, self._settings
-        stamp = self._node.get_clock().now() + Duration(nanoseconds=lead + round(settings.transform_tolerance * 1e9))
-        if stamp.nanoseconds != self._last_sent:  # tf2 complains of repeated stamps while a bag is paused
-            self._last_sent = stamp.nanoseconds
-            self._tf.publish(messages.from_transform(stamp.to_msg(), settings.global_frame_id, odom, correction))
+        with self._lock:
+            if self._correction is None:
+                return
+            (odom, correction, lead), settings = self._correction, self._settings
+            stamp = self._node.get_clock().now() + Duration(
+                nanoseconds=lead + round(settings.transform_tolerance * 1e9)
+            )
+            if stamp.nanoseconds != self._last_sent:  # tf2 complains of repeated stamps while a bag is paused
+                self._last_sent = stamp.nanoseconds
+                self._tf.publish(messages.from_transform(stamp.to_msg(), settings.global_frame_id, odom, correction))

@@ -1,6 +1,7 @@
 """The localiser's map, put together from the map node's rocks and whatever else its measurements need."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,9 @@ class SiteInput:
         before, self._rocks = self._rocks, rocks
         if not (before and before.frame == rocks.frame and np.array_equal(before.rock_bits, rocks.rock_bits)):
             self._deliver()
+            # With `auto`, the rocks will do on a machine that has neither the map's file nor its topics.
+            if self._node.settings.measurement == "auto" and not (self._aerial or file):
+                self._send(SiteMap(rocks.frame, rocks))
 
     def _on_aerial(self, aerial: AerialMap) -> None:
         before, self._aerial = self._aerial, aerial
@@ -58,8 +62,12 @@ class SiteInput:
             self._deliver()
 
     def _deliver(self) -> None:
-        node, layers = self._node, [layer.frame for layer in (self._rocks, self._aerial) if layer]
+        layers = [layer.frame for layer in (self._rocks, self._aerial) if layer]
         if len(layers) == len(self._sources) and np.allclose(layers[0].pose, layers[-1].pose, rtol=0, atol=1e-3):
-            dem = node.path("dem")
-            elevation = read_elevation(dem, layers[0], node.path("map")) if dem else None
-            self._callback(SiteMap(layers[0], self._rocks, self._aerial, elevation))
+            self._send(SiteMap(layers[0], self._rocks, self._aerial))
+
+    def _send(self, site: SiteMap) -> None:
+        dem = self._node.path("dem")
+        self._callback(
+            replace(site, elevation=read_elevation(dem, site.frame, self._node.path("map")) if dem else None)
+        )

@@ -1,6 +1,7 @@
 """Foundation models from a hub name or a folder."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ def load(loader: Any, name: str, setting: str, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    with suppress(OSError, ValueError):  # one that has been downloaded needs no network
+        return loader.from_pretrained(name, local_files_only=True, **options)
     try:
         return loader.from_pretrained(name, **options)
     except (OSError, ValueError) as error:

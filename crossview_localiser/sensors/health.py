@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from crossview_localiser.arrays import Array
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import HealthSettings
 
@@ -14,7 +15,7 @@ _BUFFERS = 32  # a stuck driver may go round this many old frames
 _FLAT = 6  # grey levels from the darkest of a frame to its brightest
 
 
-def is_blank(image: np.ndarray) -> bool:
+def is_blank(image: Array) -> bool:
     """Whether a frame is all dark or all glare."""
     darkest, brightest = np.quantile(image[::8, ::8, 1], [0.02, 0.98])
     return bool(brightest - darkest < _FLAT)
@@ -28,6 +29,10 @@ class CameraHealth:
         self._seen: deque[int] = deque(maxlen=_BUFFERS)
         self._last_new = -np.inf
         self.condition: Condition = "good"
+
+    @property
+    def is_usable(self) -> bool:
+        return self.condition == "good"
 
     @property
     def has_failed(self) -> bool:

@@ -29,7 +29,7 @@ def find_mount(
         if given.height is None:
             raise CrossviewError(
                 f"TF has no transform from {base!r} to the camera's frame {frame!r}: "
-                "publish one, set base_frame_id, or set camera.height and camera.pitch_deg"
+                "publish one, set base_frame_id, set camera.height and camera.pitch_deg, or run 'crossview calibrate'"
             )
         mount = Mount(**parts)
     else:

@@ -45,10 +45,11 @@ class OdometryStream:
         return found and Odometry(found[1], found[0].epoch)
 
     def published_at(self, stamp: float) -> Array | None:
-        """In the source's own frame of that time. Once the source has stopped, its last word."""
+        """In the source's own frame of that time. In a gap, or once the source has stopped, its nearest word."""
         if found := self._around(stamp):
             return se2.between(found[0].anchor, found[1])
-        return self.timeline.samples[-1].published if self.timeline.samples else None
+        nearest = self.timeline.around(stamp, gap=0, reach=np.inf)
+        return nearest[0].published if nearest else None
 
     def _anchor_and_epoch(self, stamp: float, pose: Array) -> tuple[Array, int]:
         if not self.timeline.samples:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
@@ -18,10 +19,12 @@ _LOOK_AHEAD = 1.0  # seconds of the other topics that are read past each image
 @dataclass(frozen=True, eq=False)
 class Frame:
     record: Record
+    time_offset: float
 
     @property
     def stamp(self) -> float:
-        return (self.record.message and seconds(self.record.message.header.stamp)) or self.record.received
+        given = self.record.message and seconds(self.record.message.header.stamp)
+        return float(given + self.time_offset if given else self.record.received)
 
     @property
     def frame_id(self) -> str:
@@ -37,10 +40,13 @@ class Recording:
     def __init__(self, bag: Bag, settings: Settings, wanted: Topics | None = None) -> None:
         self._bag, self.topics = bag, choose_topics(bag, wanted or Topics(), settings.base_frame_id)
         self.rig = Rig(settings, self.topics.image)
-        self._transforms = self.topics.transforms
+        self._transforms, self._time_offset = self.topics.transforms, settings.camera.time_offset
 
     def __len__(self) -> int:
         return self._bag.topics[self.topics.image].count
+
+    def has_mount_on_tf(self) -> bool:
+        return any(self.rig.links(frame.frame_id, frame.stamp) for frame in islice(self.frames(), 30))
 
     def frames(self) -> Iterator[Frame]:
         # What does not change is known from the start, however late it was recorded.
@@ -57,7 +63,7 @@ class Recording:
             while waiting and waiting.received <= record.received + _LOOK_AHEAD:
                 self._take(waiting)
                 waiting = next(others, None)
-            yield Frame(record)
+            yield Frame(record, self._time_offset)
 
     def _take(self, record: Record) -> None:
         if record.message is None:

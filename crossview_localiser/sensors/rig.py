@@ -1,5 +1,6 @@
 """What is known of the rover's sensors, gathered from their messages and from the settings."""
 
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,13 @@ class Rig:
             raise CrossviewError(f"{self._no_camera}: give a calibration file with --camera or camera.calibration")
         camera = calibration.camera
         require_same_shape("the calibration", camera.width, camera.height, width, height)
-        return camera.resized(width, height)
+        zoom = self._settings.camera.focal_scale
+        return replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom).resized(width, height)
+
+    def links(self, frame: str, stamp: float) -> bool:
+        """Whether TF leads from the base to another frame."""
+        frame = frame.lstrip("/")
+        return frame not in ("", self._base) and self._tree.lookup(self._base, frame, stamp) is not None
 
     def mount(self, frame: str, stamp: float) -> Mount:
         is_panorama = self._settings.camera.model == "equirectangular"

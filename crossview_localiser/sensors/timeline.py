@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 Sample = TypeVar("Sample")
 _HISTORY = 60.0  # seconds: longer than the slowest segmenter takes
-_REWIND = 0.5
+_REWIND, _LEAP = 0.5, 10.0  # seconds back, and at least so many forward, that one stamp is not trusted with
 
 
 def seconds(stamp: Any) -> float:
@@ -13,23 +13,22 @@ def seconds(stamp: Any) -> float:
 
 
 class Chronology:
-    """Tells one late message from a clock that has gone back, as when a bag loops: that takes two in a row."""
+    """Tells one stray stamp from a clock that has jumped, as when a bag loops or pauses: that takes two in a row."""
 
     def __init__(self) -> None:
-        self.latest = -float("inf")
+        self.latest, self._gap = -float("inf"), float("inf")
         self._suspect: float | None = None
 
-    def judge(self, stamp: float) -> Literal["next", "late", "rewound"]:
-        suspect, self._suspect = self._suspect, None
-        if stamp > self.latest:
-            self.latest = stamp
-            return "next"
-        if stamp < self.latest - _REWIND:
-            if suspect is not None and stamp > suspect:
-                self.latest = stamp
-                return "rewound"
+    def judge(self, stamp: float) -> Literal["next", "stray", "rewound"]:
+        suspect, self._suspect, gap = self._suspect, None, stamp - self.latest
+        if -_REWIND <= gap <= 0:
+            return "stray"
+        confirmed = suspect is not None and stamp > suspect and (suspect > self.latest) == (gap > 0)
+        if not (confirmed or 0 < gap <= max(_LEAP, 10 * self._gap)):
             self._suspect = stamp
-        return "late"
+            return "stray"
+        self.latest, self._gap = stamp, stamp - suspect if confirmed and suspect is not None else gap
+        return "next" if gap > 0 else "rewound"
 
 
 class Timeline(Generic[Sample]):
@@ -43,7 +42,7 @@ class Timeline(Generic[Sample]):
         verdict = self._chronology.judge(stamp)
         if verdict == "rewound":
             self.stamps, self.samples = [], []
-        return verdict != "late"
+        return verdict != "stray"
 
     def append(self, stamp: float, sample: Sample) -> None:
         self.stamps.append(stamp)

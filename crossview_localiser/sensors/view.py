@@ -1,6 +1,6 @@
 """What the rover saw at one instant."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -11,6 +11,9 @@ from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import shrink
+
+SAME, DIFFERENT = 0.85, 0.4
+"""The likeness of two views from one place, at least; and from two places, at most."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,19 @@ class View:
         lean = np.eye(3) if self.attitude is None else se3.rotation(*self.attitude, 0.0)
         x, y, _ = lean @ np.array([self.mount.x, self.mount.y, self.mount.height])
         return np.array([x, y, self.mount.yaw])
+
+    def mirrored(self) -> "View":
+        """As the same rover would see the site's mirror image."""
+
+        def flipped(picture: Array | None) -> Array | None:
+            return None if picture is None else np.ascontiguousarray(picture[:, ::-1])
+
+        camera = replace(self.camera, cx=self.camera.width - 1 - self.camera.cx)
+        mount = replace(self.mount, roll=-self.mount.roll, yaw=-self.mount.yaw, y=-self.mount.y)
+        attitude = self.attitude and (-self.attitude[0], self.attitude[1])
+        return View(
+            self.stamp, self.mask[:, ::-1].copy(), camera, mount, attitude, flipped(self.image), flipped(self.visible)
+        )
 
     def likeness(self, other: "View") -> float:
         """How alike two views are, up to 1: the correlation of their detail, blurred enough to forgive noise."""

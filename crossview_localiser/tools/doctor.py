@@ -3,7 +3,7 @@
 import importlib.util
 import platform
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -22,7 +22,7 @@ from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.replay import views
-from crossview_localiser.pipeline.session import Session
+from crossview_localiser.pipeline.session import STRAY, Session
 from crossview_localiser.sensors.clocks import lead
 from crossview_localiser.sensors.recording import Recording
 from crossview_localiser.sensors.topics import Topics
@@ -62,6 +62,8 @@ def check_install(factory: Factory) -> Iterator[Finding]:
         yield _either(found, module, "found" if found else f"missing, and needed only for {purpose}", remedy)
     yield Finding("ok", "onnxruntime", ", ".join(available_providers()))
     yield Finding("ok", "segmenter", factory.segmenter.fingerprint[:60])
+    if "birdseye" in factory.settings.measurements and factory.embedder:
+        yield Finding("ok", "birdseye", factory.embedder.fingerprint[:60])
     if factory.encoder:
         yield Finding("ok", "encoder", f"{'RGB' if factory.encoder.takes_rgb else 'masks'}, {factory.encoder.geometry}")
     idle_gpu = factory.runtime.name == "cpu" and factory.settings.runtime == "auto" and has_nvidia_device()
@@ -89,22 +91,22 @@ def check_drive(factory: Factory, path: Path, topics: Topics, site: SiteMap | No
             f"{len(recording)} images on {found.image}; calibration on {found.camera_info or 'no topic'}",
         )
         yield from _check_clocks(bag, found)
-        drive = _steps(factory, recording)
+        drive = spaced_steps(factory, recording)
         steps = list(islice(drive, _FRAMES))
         yield from _check_sensors(factory, recording, steps)
         if site:
             yield from _check_together(factory, site, steps[0][0].mount.height, chain(steps, drive))
 
 
-def _steps(factory: Factory, recording: Recording) -> Iterator[tuple[View, Odometry | None]]:
+def spaced_steps(factory: Factory, recording: Recording) -> Iterator[tuple[View, Odometry | None]]:
     """About one view a second."""
-    last, failures = -np.inf, 0
-    for stamp, view, _ in views(recording, factory):
+    failures = 0
+    for stamp, view, _ in views(recording, factory, every=0.9):
         failures = 0 if isinstance(view, View) else failures + 1
         if failures == 30 * _FRAMES:
             raise CrossviewError(f"{failures} images in a row make no view: {view}")
-        if isinstance(view, View) and abs(stamp - last) > 0.9:
-            yield view, recording.rig.odometry(last := stamp)
+        if isinstance(view, View):
+            yield view, recording.rig.odometry(stamp)
 
 
 def _check_clocks(bag: Bag, topics: Topics) -> Iterator[Finding]:
@@ -138,7 +140,7 @@ def _check_sensors(
         field_of_view > 50,
         "camera",
         f"{first.camera.model}, about {field_of_view:.0f}° wide",
-        "a wider lens sees more rocks",
+        "a wider lens sees more ground",
     )
     across, down = (first.camera.cx + 0.5) / first.camera.width, (first.camera.cy + 0.5) / first.camera.height
     yield _either(
@@ -150,38 +152,38 @@ def _check_sensors(
     yield _either(0 <= first.mount.pitch < 0.7, "mount", str(first.mount), "a pitch of 10° to 25° down works best")
     if factory.needs_rocks:
         seen = float(np.median([len(find_blobs(view).drop) for view, _ in steps]))
-        advice = "too few for a quick fix; try 'crossview adapt' if rocks are being missed, or measurement=birdseye"
-        yield _either(seen >= 4, "rocks in view", f"{seen:.0f} usable in a typical frame", advice)
+        advice = "too few for a quick fix; try 'crossview adapt' if rocks are being missed, or measurement=auto"
+        yield _either(
+            seen >= 4 or factory.needs_pictures, "rocks in view", f"{seen:.0f} usable in a typical frame", advice
+        )
 
 
 def _check_together(
     factory: Factory, site: SiteMap, height: float, steps: Iterator[tuple[View, Odometry | None]]
 ) -> Iterator[Finding]:
-    if site.rocks:
+    if site.rocks and not factory.needs_pictures:
         pixels = height / site.frame.resolution
         yield _either(
             pixels >= 15, "scale", f"the camera is {pixels:.0f} map pixels high", "small rocks need 15 or more"
         )
         count = len(build_catalogue(site.rocks, height).radius)
         in_reach = count / site.frame.size.prod() * np.pi / 4 * (10 * height) ** 2
-        advice = "look at 'crossview map rocks', or use measurement=birdseye"
+        advice = "look at 'crossview map rocks', or use measurement=auto"
         yield _either(in_reach >= 4, "rock density", f"{count} rocks, {in_reach:.0f} in a typical view", advice)
     session = Session(factory)
     session.set_map(site)
-    fixed, recent, tried = [], deque[bool](maxlen=_FRAMES), 0
+    reasons, recent, tried = Counter[str](), deque[bool](maxlen=_FRAMES), 0
     for tried, step in enumerate(islice(steps, _MOST_FRAMES), 1):
         estimate = session.step(*step)
         recent.append(bool(estimate and estimate.pose))
-        fixed += [estimate] if estimate and estimate.pose else []
+        reasons[estimate.reason.partition(":")[0] if estimate else STRAY] += 1
         if tried >= _FRAMES and 2 * sum(recent) >= _FRAMES:
             break
-    text = f"{len(fixed)} of the first {tried} views tracked"
-    advice = "see the notes above, and check that the map is of this site, its resolution, and the camera's height"
-    if 2 * sum(recent) >= len(recent) or 4 * len(fixed) >= tried:
-        yield _either(2 * len(fixed) >= tried, "trial", text, advice)
+    fixed = reasons.pop("", 0)
+    text, reason = f"{fixed} of the first {tried} views tracked", max(reasons, key=reasons.__getitem__, default="")
+    advice = reason + ("; 'crossview calibrate' tells whether the mount is why" if reason == "nothing fits" else "")
+    if 2 * sum(recent) >= len(recent) or 4 * fixed >= tried:
+        yield _either(2 * fixed >= tried, "trial", text, advice)
     else:
         yield Finding("FAULT", "trial", f"{text}: {advice}")
-    if tilts := [estimate.tilt for estimate in fixed if estimate.tilt]:
-        roll, pitch = np.degrees(np.median(tilts, axis=0))
-        text = f"the ground lies {pitch:+.1f}° in pitch and {roll:+.1f}° in roll from where the mount puts it"
-        yield _either(max(abs(roll), abs(pitch)) < 2.5, "tilt", text, "if the site is level, add these to the mount")
+    yield from (Finding("note", subject, text) for subject, text in session.findings.items())

@@ -15,14 +15,14 @@ from crossview_localiser.measurement.birdseye import matching
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.features import BLOCK
 from crossview_localiser.measurement.birdseye.layout import MODES, Layout
-from crossview_localiser.measurement.birdseye.matching import SHAPE, STATES, Blocks, Ground
+from crossview_localiser.measurement.birdseye.matching import SHAPE, SQUEEZE, STATES, Blocks, Ground
 from crossview_localiser.measurement.birdseye.search import Guesses
+from crossview_localiser.measurement.distortion import LOOSE, Distortion, State, exchange
 from crossview_localiser.sensors.view import View
 
-P = dict(tuning=[0.3, 0.008, 0.6, 7.0, 4.0], dem=0.7)
+P = dict(bumps=0.008)
+_DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
-State = tuple[Array, Array]
-"""A mean and a covariance over all of `matching.STATES`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Fitter:
 
     def prior(self, pose: Gaussian) -> State:
         squeeze = _SQUEEZE_IF_LEVELLED if self.view.attitude or self.elevation else _SQUEEZE
-        covariance = np.diag(np.square([0, 0, 0, squeeze, squeeze, *[P["dem"] if self.elevation else 1.0] * MODES]))
+        covariance = np.diag(np.square([0, 0, 0, squeeze, squeeze, *[_DRAPED if self.elevation else 1.0] * MODES]))
         covariance[:3, :3] = pose.covariance
         return np.pad(pose.mean, (0, STATES - 3)), covariance
 
@@ -64,7 +64,7 @@ class Fitter:
         rise = blocks.modes[np.argmin(np.hypot(*(middles - guesses.pivot).T))].mean(axis=0)
         rows = np.zeros((4, STATES))
         rows[:2, :3] = [[1, 0, -lever[1]], [0, 1, lever[0]]]
-        rows[:2, SHAPE:], rows[2:, SHAPE:] = -np.outer(lever, rise), self.layout.plane[1:]
+        rows[:2, SHAPE:], rows[2:, SHAPE:] = -np.outer(lever, rise), self.layout.tilt
         noise = np.diag(np.repeat(guesses.sigmas[::2], 2) ** 2)
         gain = covariance @ rows.T @ np.linalg.inv(rows @ covariance @ rows.T + noise)
         return state + gain @ np.append(-(tilt @ guesses.pivot) * lever, tilt), covariance - gain @ rows @ covariance
@@ -74,6 +74,14 @@ class Fitter:
         ratio, fitted = self.match(start, 3, -40.0)
         change, (state, covariance) = exchange(fitted, start, self.prior(prior))
         return Fit(ratio + change, prior, Gaussian(state[:3], covariance[:3, :3]))
+
+    def distortion(self, pose: Array) -> Distortion:
+        mean, covariance = prior = self.prior(Gaussian.around(pose, 0.3, 0.05))
+        loose = mean, covariance + np.diag(LOOSE**2 * (np.arange(STATES) == SQUEEZE))
+        effects = np.zeros((STATES, 4))
+        effects[SQUEEZE, 3], effects[SHAPE:, :3] = 1, self.layout.planes
+        posterior = exchange(self.match(loose, 3, -np.inf)[1], loose, prior)[1]
+        return Distortion.of(prior, posterior, effects, self.view.mount.height)
 
     def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> tuple[float, State]:
         """The log-likelihood ratio and the posterior, by the levels from `finest` up."""
@@ -89,20 +97,10 @@ class Fitter:
     def _ground(self, pose: Array) -> Ground:
         elevation, height, level = self.elevation, self.view.mount.height, self.view.level_from_heading
         if elevation is None:
-            return Ground(level, np.zeros((1, 1)), np.zeros((2, 3)), height, np.array(P["tuning"]))
+            return Ground(level, np.zeros((1, 1)), np.zeros((2, 3)), height, P["bumps"])
         if self.view.attitude is None:
             ahead, left = elevation.slope(se2.compose(self.origin, pose * (height, height, 1)), height / 2)
             level = se3.rotation(np.arctan(left), -np.arctan(ahead), 0.0)
         uv = elevation.frame.to_uv(se2.apply(self.origin, height * np.array([[1.0, 0], [0, 1], [0, 0]])))
         to_cells = np.column_stack([uv[0] - uv[2], uv[1] - uv[2], uv[2]])
-        return Ground(level, np.asarray(elevation.heights, float), to_cells, height, np.array(P["tuning"]))
-
-
-def exchange(posterior: State, old: State, new: State) -> tuple[float, State]:
-    """The posterior under another prior, and the log of the factor by which that changes the evidence."""
-    after, before, instead = (np.linalg.inv(covariance) for _, covariance in (posterior, old, new))
-    from_old, from_new = posterior[0] - old[0], posterior[0] - new[0]
-    covariance, pull = np.linalg.inv(after - before + instead), before @ from_old - instead @ from_new
-    volumes = np.linalg.slogdet([covariance, posterior[1], old[1], new[1]])[1] @ (1, -1, 1, -1)
-    change = 0.5 * (volumes + pull @ covariance @ pull + from_old @ before @ from_old - from_new @ instead @ from_new)
-    return float(change), (posterior[0] + covariance @ pull, (covariance + covariance.T) / 2)
+        return Ground(level, np.asarray(elevation.heights, float), to_cells, height, P["bumps"])

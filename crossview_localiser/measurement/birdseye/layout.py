@@ -13,10 +13,10 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.camera import Camera, pixel_rays
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.measurement.birdseye import projection
-from crossview_localiser.measurement.birdseye.features import BLOCK, viewing_geometry
+from crossview_localiser.measurement.birdseye.features import BLOCK, LARGEST, viewing_geometry
 
 MODES = 16
-_DEPTH = 64  # pixels from the nearest ground in view to the furthest that a level uses
+_DEPTH, _AREA = 60, 5500  # pixels of each level, at least: from the nearest ground in view to the furthest, and in all
 _FARTHEST = 16.0
 _BLURRIEST = 5.0  # pixels of a level to one of the image, along the line of sight
 _UNDER_THE_ROVER = 0.9  # a panorama shows the vehicle there
@@ -37,7 +37,8 @@ class Layout:
     cells: Array  # (blocks, 3) the level, and the first row and column in its grid
     corners: Array  # (blocks, 2) the upper-left corner of each block
     modes: Array  # (blocks, 4, MODES) the rise at each corner, row by row, for one sigma of each mode
-    plane: Array  # (3, MODES) the plane that fits the rise nearby: its height, and its slope ahead and to the left
+    tilt: Array  # (2, MODES) the slope of each mode's rise over the near ground, ahead and to the left
+    planes: Array  # (MODES, 3) the modes that make up a rise of 1, of x and of y
     reach: Array  # (levels,)
 
 
@@ -52,11 +53,17 @@ def lay_out(camera: Camera, mount: Mount, pixels: tuple[float, ...]) -> Layout |
     seen = rays[:, :2] / -rays[:, 2:]
     blind = _UNDER_THE_ROVER if camera.model == "equirectangular" else 0.0
     nearest = max(blind, np.hypot(*seen.T).min())
-    reach = np.minimum(np.minimum(nearest + _DEPTH / scales, np.sqrt(_BLURRIEST * camera.fy / scales)), _FARTHEST)
-    reach = np.minimum(reach, (_DEPTH + 3.5 * BLOCK) / scales)  # or the grid would outgrow the network's input
+    # A narrow lens looks deeper, to have as much to match. No grid may outgrow the network's input.
+    sector = np.ptp(np.arctan2(seen[:, 1], seen[:, 0])) + 1e-3
+    depth = np.maximum(nearest * scales + _DEPTH, np.sqrt((nearest * scales) ** 2 + 2 * _AREA / sector))
+    widest = (LARGEST - BLOCK) / 2 / np.sin(min(sector, np.pi) / 2)
+    sharp = np.minimum(np.sqrt(_BLURRIEST * camera.fy / scales), _FARTHEST)
+    reach = np.minimum(np.minimum(depth, np.minimum(widest, nearest * scales + LARGEST / 2)) / scales, sharp)
     within = [seen / np.maximum(np.hypot(*seen.T) / each, 1)[:, None] for each in reach]
     low, high = (np.array([end(points, axis=0) for points in within]) * scales[:, None] for end in (np.min, np.max))
-    columns, rows = (np.ceil((high - low).max(axis=0) / BLOCK - 0.2).astype(int).clip(1) * BLOCK).tolist()
+    columns, rows = (
+        np.ceil((high - low).max(axis=0) / BLOCK - 0.2).astype(int).clip(1, LARGEST // BLOCK) * BLOCK
+    ).tolist()
     centres = np.column_stack([low[:, 0] + columns / 2, (low + high)[:, 1] / 2])
 
     tables, geometry, cells = [], [], []
@@ -74,12 +81,14 @@ def lay_out(camera: Camera, mount: Mount, pixels: tuple[float, ...]) -> Layout |
     levels, tops, lefts = np.array(cells).T
     corners = (centres[levels] + np.column_stack([lefts - columns / 2, rows / 2 - tops])) / scales[levels, None]
     square = BLOCK * np.array([[0, 0], [1, 0], [0, -1], [1, -1]]) / scales[levels, None, None]
-    modes, plane = _shape_modes((corners[:, None] + square).reshape(-1, 2), np.repeat(scales[levels], 4))
+    modes, tilt, planes = _shape_modes((corners[:, None] + square).reshape(-1, 2), np.repeat(scales[levels], 4))
     modes = np.ascontiguousarray(modes).reshape(-1, 4, MODES)
-    return Layout(scales, centres, np.stack(tables), np.stack(geometry), np.array(cells), corners, modes, plane, reach)
+    return Layout(
+        scales, centres, np.stack(tables), np.stack(geometry), np.array(cells), corners, modes, tilt, planes, reach
+    )
 
 
-def _shape_modes(points: Array, scales: Array) -> tuple[Array, Array]:
+def _shape_modes(points: Array, scales: Array) -> tuple[Array, Array, Array]:
     """The principal components of a Gaussian process for the rise, which is zero on the plane of the wheels."""
     unique, first, again = np.unique(points.round(6), axis=0, return_index=True, return_inverse=True)
     nodes = np.vstack([unique, _WHEELS])
@@ -94,5 +103,10 @@ def _shape_modes(points: Array, scales: Array) -> tuple[Array, Array]:
     modes = np.zeros((len(unique), MODES))
     kept = (vectors * np.sqrt(values.clip(0)))[:, ::-1][:, :MODES] / weights[:, None]
     modes[:, : kept.shape[1]] = kept
-    near = np.exp(-distance / 2)[:, None]
-    return modes[again.ravel()], np.linalg.lstsq(near * np.insert(unique, 0, 1, axis=1), near * modes, rcond=None)[0]
+    near, plane = np.exp(-distance / 2)[:, None], np.insert(unique, 0, 1, axis=1)
+    tilt = np.linalg.lstsq(near * plane, near * modes, rcond=None)[0][1:]
+    return (
+        modes[again.ravel()],
+        tilt,
+        np.linalg.lstsq(weights[:, None] * modes, weights[:, None] * plane, rcond=1e-6)[0],
+    )

@@ -18,11 +18,12 @@ from crossview_localiser.measurement.birdseye.features import Embedder, conditio
 from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
 from crossview_localiser.measurement.birdseye.layout import lay_out
 from crossview_localiser.measurement.birdseye.search import Guesses, guess_poses
-from crossview_localiser.measurement.measurement import Distortion, Region, Review, distinct
+from crossview_localiser.measurement.distortion import Distortion
+from crossview_localiser.measurement.measurement import Region, Review, distinct
 from crossview_localiser.sensors.view import View
 
-P = dict(gain=1.0, guesses=120, small=330, large=800)
-_FINEST, _COARSEST = 48, 3.4  # pixels a camera height, between which the pyramid's levels lie
+P = dict(tilts=1, guesses=100, small=330, large=800)
+_FINEST, _COARSEST = 100, 3.4  # pixels a camera height, between which the pyramid's levels lie
 _REGION = 90.0  # camera heights a side
 _FITS, _PLACES = 12, 6  # of a search's guesses, those that are fitted in full; and those that it gives
 _DECISIVE = 3.0  # times the next best place's score: a finer level need not be searched
@@ -56,7 +57,7 @@ class Birdseye:
         chain = projection.mip_chain(view.image, view.visible)
         pictures = np.stack([conditioned(projection.project(chain, table)) for table in layout.tables])
         vectors = self.embedder.ground(np.concatenate([pictures, layout.geometry], axis=1)).transpose(0, 2, 3, 1)
-        blocks = cut_blocks(layout, vectors * np.float32(P["gain"]), self.patches)
+        blocks = cut_blocks(layout, vectors, self.patches)
         if blocks.chance.max() < 0.01:
             return None
         return BirdseyeObservation(self, vectors, Fitter(view, layout, blocks, self.atlas, self.elevation, self.origin))
@@ -98,7 +99,12 @@ class BirdseyeObservation:
         first = min(int((sides >= P["small"]).sum()), len(sides) - 1)
         fits: list[Fit] = []
         for level in range(first, min(first, int((sides > P["large"]).sum())) - 1, -1):
-            fits = self._best(fits + self._fitted(self._guesses(region, level), level))
+            fits = self._best(
+                fits
+                + self._fitted(
+                    self._guesses(region, level, 5 if sides[level] < 1.3 * P["small"] else P["tilts"]), level
+                )
+            )
             if len(fits) > 1 and fits[0].ratio > _DECISIVE * max(fits[1].ratio, 10):
                 break
         self.__dict__["found"] = fits
@@ -113,16 +119,16 @@ class BirdseyeObservation:
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
 
-    def distortion(self, pose: Array) -> Distortion | None:
-        return None
+    def distortion(self, pose: Array) -> Distortion:
+        return self.fitter.distortion(se2.between(self.source.origin, pose) / self._units)
 
-    def _guesses(self, region: Region, level: int) -> Guesses | None:
+    def _guesses(self, region: Region, level: int, tilts: int) -> Guesses | None:
         source, layout, top = self.source, self.fitter.layout, self.source.frame.size[1]
         edges = np.array([top - region.top, top - region.bottom, region.left, region.right])
         window = np.rint(edges / source.atlas.pixels[level]).astype(int)
         headings = region.yaw and (region.yaw[0] - source.origin[2], 3 * region.yaw[1] + 0.1)
         grid = self.vectors[level], layout.centres[level], layout.scales[level]
-        return guess_poses(*grid, source.atlas, level, window, headings)
+        return guess_poses(grid, source.atlas, level, window, headings, tilts)
 
     def _fitted(self, guesses: Guesses | None, level: int) -> list[Fit]:
         """One quick sweep over the coarser levels sifts the guesses."""

@@ -20,7 +20,10 @@ from crossview_localiser.measurement.birdseye.layout import MODES
 X, Y, YAW, SQUEEZE, SHEAR, SHAPE = range(6)
 STATES = SHAPE + MODES
 _RADIUS = 10  # pixels either way that a block is searched, at most
-_GATE = 2.7  # sigmas
+_GATE, _WIDEST = 2.7, 4.0  # sigmas that are searched; and the largest sigma, in pixels, that is worth searching
+_JITTER = 0.3  # a block's own error in pixels
+_INLIER = 0.6  # the probability that a block shows what the map does
+_MOST = 400.0  # the largest likelihood ratio of one block: a few hundred chance scores can vouch for no more
 Pair = tuple[float, float]
 Symmetric = tuple[float, float, float]  # xx, xy and yy
 
@@ -40,7 +43,7 @@ class Ground(NamedTuple):
     heights: Array  # an elevation model in metres; a single cell for none
     to_cells: Array  # (2, 3) from x, y and 1 to its column and row
     unit: float  # the camera's height in metres
-    tuning: Array
+    bumps: float  # the sigma of the rise that no mode describes
 
 
 @inner
@@ -240,12 +243,12 @@ def _axes(matrix: Symmetric) -> tuple[float, float, float, float]:
 
 
 @inner
-def _noise(blocks: Blocks, n: int, tuning: Array) -> Symmetric:
+def _noise(blocks: Blocks, n: int, bumps: float) -> Symmetric:
     """A block's own error in pixels: a little either way, and along the line of sight what small bumps add."""
     u = blocks.corner[n, 0] * blocks.scale[n] + blocks.centre[n, 0]
     v = -blocks.corner[n, 1] * blocks.scale[n] + blocks.centre[n, 1]
-    rough = tuning[1] ** 2 * (1 + math.hypot(u, v) / blocks.scale[n] / 3) ** 2
-    return tuning[0] ** 2 + rough * u * u, rough * u * v, tuning[0] ** 2 + rough * v * v
+    rough = bumps**2 * (1 + math.hypot(u, v) / blocks.scale[n] / 3) ** 2
+    return _JITTER**2 + rough * u * u, rough * u * v, _JITTER**2 + rough * v * v
 
 
 @inner
@@ -257,12 +260,11 @@ def _moments(
     variance: Symmetric,
     strength: float,
     chance: Pair,
-    tuning: Array,
 ) -> tuple[float, Pair, Symmetric]:
     """The block's likelihood ratio under a Gaussian on its shift, and that shift's posterior in sigmas of its axes."""
     major, minor, cos, sin = _axes(variance)
-    major, minor, inlier = math.sqrt(major), math.sqrt(minor), tuning[2]
-    weak, strong = 0.5 * inlier * math.exp(-chance[0]), 0.5 * inlier * math.exp(-chance[1])
+    major, minor = math.sqrt(major), math.sqrt(minor)
+    weak, strong = 0.5 * _INLIER * math.exp(-chance[0]), 0.5 * _INLIER * math.exp(-chance[1])
     long, short = max(4, int(_GATE * major / 0.55)), max(4, int(_GATE * minor / 0.55))
     mass = total = a1 = b1 = aa = ab = bb = 0.0
     for i in range(-long, long + 1):
@@ -276,7 +278,7 @@ def _moments(
             mass += prior
             if 1 <= column < 2 * _RADIUS - 1 and 1 <= row < 2 * _RADIUS - 1:
                 half = math.exp(0.5 * strength * _score(vectors, patch, scores, column, row))
-                excess = prior * (half * (weak + strong * half) - inlier)
+                excess = prior * (half * (weak + strong * half) - _INLIER)
                 total, a1, b1 = total + excess, a1 + excess * a, b1 + excess * b
                 aa, ab, bb = aa + excess * a * a, ab + excess * a * b, bb + excess * b * b
     total += mass
@@ -308,7 +310,7 @@ def fit(
 
     The fit stops as soon as that ratio falls below `give_up`.
     """
-    count, side, tuning = len(blocks.level), 2 * _RADIUS + 1, ground.tuning
+    count, side = len(blocks.level), 2 * _RADIUS + 1
     sites, jacobians, ratios = np.zeros((count, 8)), np.zeros((count, 2, STATES)), np.zeros(count)
     warp, gain, jacobian, doubts = np.zeros((3, 4)), np.zeros((2, STATES)), np.zeros((2, STATES)), np.zeros(count)
     patch, scores = np.zeros((side + BLOCK, (side + BLOCK) * CHANNELS), np.float32), np.zeros((side, side))
@@ -324,9 +326,9 @@ def fit(
                 evidence += _multiply(sites[n], -1.0, jacobians[n], state, covariance, gain)
                 ratios[n] = 0
             mean, variance = _predict(jacobian, state, covariance, gain)
-            mean, noise = (mean[0] - origin[0], mean[1] - origin[1]), _noise(blocks, n, tuning)
+            mean, noise = (mean[0] - origin[0], mean[1] - origin[1]), _noise(blocks, n, ground.bumps)
             variance = variance[0] + noise[0], variance[1] + noise[1], variance[2] + noise[2]
-            if not (0.1 < area < 8 and _axes(variance)[0] < tuning[4] ** 2 and math.hypot(*mean) < _RADIUS / 2):
+            if not (0.1 < area < 8 and _axes(variance)[0] < _WIDEST**2 and math.hypot(*mean) < _RADIUS / 2):
                 continue
             for axis in range(2):
                 reach = 1.03 * _GATE * math.sqrt(variance[2 * axis])
@@ -336,11 +338,11 @@ def fit(
             scores[:] = np.inf
             # Pixels that crowd onto less of the map repeat each other.
             strength, chance = math.sqrt(min(area, 1.0)), (energy * blocks.chance[n, 0], energy * blocks.chance[n, 1])
-            ratio, shift, spread = _moments(blocks.vectors[n], patch, scores, mean, variance, strength, chance, tuning)
+            ratio, shift, spread = _moments(blocks.vectors[n], patch, scores, mean, variance, strength, chance)
             precision, pull = _site(mean, variance, shift, spread)
             (sites[n, 0], sites[n, 1], sites[n, 2]), (sites[n, 3], sites[n, 4]), _ = _blurred(precision, pull, noise)
             sites[n, 5], sites[n, 6], sites[n, 7], jacobians[n] = origin[0], origin[1], 0.0, jacobian
-            ratios[n] = math.log(ratio / (1 + ratio / math.exp(tuning[3]))) + 1e-12
+            ratios[n] = math.log(ratio / (1 + ratio / _MOST)) + 1e-12
             sites[n, 7] = ratios[n] - _multiply(sites[n], 1.0, jacobian, state, covariance, gain)
             evidence += ratios[n]
             if not evidence > give_up:

@@ -1,6 +1,7 @@
 """The landmark measurement: metres and the map's frame outside, the kernels' units inside."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import Elevation, RockMap
+from crossview_localiser.measurement.distortion import LOOSE, Distortion, exchange
 from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
@@ -51,9 +53,7 @@ class LandmarkObservation:
         return self._score(se2.between(self.source.origin, poses) / self.source.units)
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
-        local = prior.seen_from(self.source.origin)
-        units = self.source.units
-        local = Gaussian(local.mean / units, local.covariance / np.outer(units, units))
+        local = prior.seen_from(self.source.origin).scaled(1 / self.source.units)
         poses, covariances = local.mean[None].copy(), local.covariance[None].copy()
         if self._grow(poses, covariances)[0] > _BEYOND_RIVALS and local.sigma < 0.3:
             return self._polish(poses, covariances, local, 1)
@@ -83,8 +83,27 @@ class LandmarkObservation:
         floor = float(np.hypot(self.source.floor[0], self._scatter(matches, state))), self.source.floor[1]
         return Review(floor, _MISSED * self._missing(unmatched, state), _UNEXPLAINED * int((matches < 0).sum()))
 
-    def distortion(self, pose: Array) -> None:
-        return None
+    def distortion(self, pose: Array) -> Distortion | None:
+        local = se2.between(self.source.origin, pose) / self.source.units
+        matches = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)[2]
+        if (matches >= 0).sum() < 4:
+            return None
+        mean, sigmas = np.pad(local, (0, matching.STATES - 3)), np.append(self._sigmas[:-1], LOOSE)
+        loose, prior = ((mean, np.diag(np.square([0.3, 0.3, 0.05, *sigmas[:-1], last]))) for last in (LOOSE, 1e-3))
+        states, covariances, grounds = mean[None].copy(), loose[1][None].copy(), self._grounds(local[None])
+        matching.fit(self.blobs, self.source.catalogue, states, covariances, sigmas, grounds, matches, -np.inf)
+        effects = np.zeros((matching.STATES, 4))
+        effects[[matching.HEIGHT, matching.AHEAD, matching.LEFT, matching.SQUEEZE], range(4)] = -1, -1, -1, 1
+        return Distortion.of(
+            prior, exchange((states[0], covariances[0]), loose, prior)[1], effects, self.source.units[0]
+        )
+
+    @cached_property
+    def _sigmas(self) -> Array:
+        """Of the errors that all blobs share, from `matching.AHEAD` on."""
+        return np.array(
+            [0.028, 0.035, 0.0012, 0.05, 0.3 * self.source.catalogue.pixel + 0.003, 0.4 * self.blobs.pixel, 0]
+        )
 
     def _scatter(self, matches: Array, state: Array) -> float:
         whole = (matches >= 0) & ~self.blobs.cut.any(axis=1)
@@ -112,7 +131,8 @@ class LandmarkObservation:
 
     def _guess(self, low: Array, high: Array, prior: Gaussian | None, tries: int, kept: int) -> tuple[Array, Array]:
         poses, covariances, pairs = guess_poses(self.blobs, self.source.catalogue, low, high, prior, tries)
-        scores = self._grow(poses, covariances, pairs, give_up=-4.5)
+        # The fewer the guesses, the longer each can afford to go on through clutter.
+        scores = self._grow(poses, covariances, pairs, give_up=-3.0 * max(1, tries / 2 / (len(poses) + 1)))
         if prior is not None:
             scores -= 0.5 * Gaussian(prior.mean, prior.covariance + np.diag([0.1, 0.1, 0.003])).mahalanobis(poses)
         best = distinct(poses, scores, 0.15, 0.03, kept)
@@ -131,8 +151,7 @@ class LandmarkObservation:
         units, best = self.source.units, distinct(poses, scores, 0.08, 0.015, most)
         if prior is not None:
             best = [index for index in best if scores[index] > scores[best[0]] - 7]
-        scale = np.outer(units, units)
-        return [Gaussian(poses[i] * units, covariances[i] * scale).placed(self.source.origin) for i in best]
+        return [Gaussian(poses[i], covariances[i]).scaled(units).placed(self.source.origin) for i in best]
 
     def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: float = -np.inf) -> Array:
         """Fit poses in place and score them. Rows of `pairs` are a blob, its rock, another blob and its rock."""
@@ -149,7 +168,7 @@ class LandmarkObservation:
         if pairs is not None:
             np.put_along_axis(matches, pairs[:, ::2], pairs[:, 1::2], axis=1)
         scores = matching.fit(
-            self.blobs, self.source.catalogue, states, covariances, self._grounds(poses), matches, give_up
+            self.blobs, self.source.catalogue, states, covariances, self._sigmas, self._grounds(poses), matches, give_up
         )
         return scores, states, matches
 

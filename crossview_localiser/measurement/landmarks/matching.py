@@ -18,8 +18,8 @@ from crossview_localiser.measurement.landmarks.blobs import Blobs
 from crossview_localiser.measurement.landmarks.catalogue import DIRECTIONS, Catalogue
 
 # The states: pose; the ground's fall ahead and to the left, its curvature and the relative error in
-# the camera's height; how much too wide the map's rocks are, and the mask's in radians.
-X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, STATES = range(10)
+# the camera's height; how much too wide the map's rocks are, and the mask's in radians; a `Distortion`'s s.
+X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, SQUEEZE, STATES = range(11)
 Sight = tuple[Blobs, int, float, float, float, float]
 """The blobs, which of them, its direction in the map, and its drop on level ground with that drop's variance."""
 FARTHEST = 26.0
@@ -50,7 +50,8 @@ def _residuals(
     """For rock `n` as blob `i`: errors across, in width and in drop; the first two's variances; range; foot's range."""
     dx, dy = rocks.xy[n, 0] - state[X], rocks.xy[n, 1] - state[Y]
     along, across = dx * ux + dy * uy, dy * ux - dx * uy
-    half, heading, radius = blobs.half_width[i], state[YAW] + blobs.bearing[i], rocks.radius[n]
+    squeeze = state[SQUEEZE] * math.cos(2 * blobs.bearing[i]) if state[SQUEEZE] else 0.0
+    half, heading, radius = blobs.half_width[i] * (1 - 2 * squeeze), state[YAW] + blobs.bearing[i], rocks.radius[n]
     sin, cos = half - half**3 / 6, 1 - half**2 / 2 + half**4 / 24
     swell = state[MAP_SWELL] - state[MASK_SWELL] * along
     # How far the rock sticks out past each of the blob's edges.
@@ -71,7 +72,7 @@ def _residuals(
     else:
         lean = blobs.lean[i] if np.isnan(ground[1]) else ground[1] * ux + ground[2] * uy
         relief = lean - (rocks.z[n] - ground[0]) / along
-    expected = (1 + state[HEIGHT]) / foot + relief + state[CURVE] * foot
+    expected = (1 + state[HEIGHT] + squeeze) / foot + relief + state[CURVE] * foot
     return aside, wider, expected, aside_variance, wider_variance, along, foot
 
 
@@ -195,18 +196,20 @@ def _learn(
     free, half, row, before = covariance[YAW, YAW] > 0, blobs.half_width[i], work[0], work[2]
     for a in range(STATES):
         before[a] = state[a]
+    cos, sin = (math.cos(2 * blobs.bearing[i]), math.sin(2 * blobs.bearing[i])) if free else (0.0, 0.0)
     for part in range(0 if free else 1, 3):
         for a in range(STATES):
             row[a] = 0.0
         if part == 0:
-            row[X], row[Y], row[YAW] = uy, -ux, -along
+            row[X], row[Y], row[YAW], row[SQUEEZE] = uy, -ux, -along, along * sin
             first, last, error, variance = X, STATES, aside, aside_variance
         elif part == 1:
             row[X], row[Y], row[MAP_SWELL], row[MASK_SWELL] = ux * half, uy * half, -1.0, along
-            first, last, error, variance = MAP_SWELL, STATES, wider, wider_variance
+            row[SQUEEZE] = 2 * along * half * cos
+            first, last, error, variance = MAP_SWELL, SQUEEZE, wider, wider_variance
         else:
             row[X], row[Y], row[CURVE], row[HEIGHT] = ux / foot**2, uy / foot**2, foot, 1 / foot
-            row[AHEAD], row[LEFT] = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i])
+            row[AHEAD], row[LEFT], row[SQUEEZE] = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i]), cos / foot
             first, last, error, variance = AHEAD, MAP_SWELL, expected - drop, _foot_sigma(blobs, i) ** 2
         if free:
             first, last = X, STATES
@@ -227,8 +230,9 @@ def _match(
     blobs: Blobs, i: int, rocks: Catalogue, state: Array, covariance: Array, ground: Array, matches: Array, work: Array
 ) -> float:
     """Blob `i`'s likelihood ratio if it is no clutter; also learn from its likeliest rock. A given match has 1."""
-    ux, uy = math.cos(state[YAW] + blobs.bearing[i]), math.sin(state[YAW] + blobs.bearing[i])
     ahead, left = math.cos(blobs.bearing[i]), math.sin(blobs.bearing[i])
+    direction = state[YAW] + blobs.bearing[i] - 2 * state[SQUEEZE] * ahead * left
+    ux, uy = math.cos(direction), math.sin(direction)
     drop = blobs.drop[i] - state[AHEAD] * ahead - state[LEFT] * left
     usual, row = 1 / max(drop, 1 / FARTHEST), work[0]
     row[AHEAD], row[LEFT], row[CURVE], row[HEIGHT] = ahead, left, usual, 1 / usual
@@ -253,16 +257,23 @@ def _match(
 
 @kernel
 def fit(
-    blobs: Blobs, rocks: Catalogue, states: Array, covariances: Array, grounds: Array, matches: Array, give_up: float
+    blobs: Blobs,
+    rocks: Catalogue,
+    states: Array,
+    covariances: Array,
+    sigmas: Array,
+    grounds: Array,
+    matches: Array,
+    give_up: float,
 ) -> Array:
     """For each of n poses, match every blob and return the log-likelihood ratio.
 
-    `states` (n, STATES), `covariances` (n, 3, 3) and `matches` (n, blobs) are updated in place. A pose whose
+    `states` (n, STATES), `covariances` of the pose or of all the states, and `matches` (n, blobs) are updated in
+    place. `sigmas` are the priors of the states from AHEAD on. A pose whose
     covariance is zero is held still, and matches that are not -1 are taken as given. `grounds` (n, 3) are the
     height and gradient under the camera by an elevation model, with NaN for what is not known that way.
     Once a running score falls below `give_up`, the rest of the blobs are left out: that is only for sifting guesses.
     """
-    shared = (0.028, 0.035, 0.0012, 0.05, 0.3 * rocks.pixel + 0.003, 0.4 * blobs.pixel)  # from AHEAD on
     count, logs = len(blobs.drop), np.zeros(len(_CLUTTER))
     scores, work, covariance = np.zeros(len(states)), np.zeros((3, STATES)), np.zeros((STATES, STATES))
     for p in range(len(states)):
@@ -270,7 +281,7 @@ def fit(
             for b in range(STATES):
                 covariance[a, b] = covariances[p, a, b] if max(a, b) < AHEAD else 0.0
             if a >= AHEAD:
-                covariance[a, a] = shared[a - AHEAD] ** 2
+                covariance[a, a] = sigmas[a - AHEAD] ** 2
         for k in range(len(_CLUTTER)):
             logs[k] = math.log(_CLUTTER_PRIOR[k])
         for turn in range(2 * count):  # the given matches first
@@ -279,10 +290,10 @@ def fit(
                 ratio = _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work)
                 for k in range(len(_CLUTTER)):
                     logs[k] += math.log(ratio + _clutter(blobs, i, _CLUTTER[k]) * (1 - ratio))
-                if max(logs[0], logs[1], logs[2]) < give_up:
+                if logs[0] < give_up:
                     break
         scores[p] = np.logaddexp(np.logaddexp(logs[0], logs[1]), logs[2])
-        for a in range(AHEAD):
-            for b in range(AHEAD):
+        for a in range(covariances.shape[1]):
+            for b in range(covariances.shape[1]):
                 covariances[p, a, b] = covariance[a, b]
     return scores

@@ -2,8 +2,10 @@
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.maps.layers import AerialMap, SiteMap
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.sensors.view import View
+from crossview_localiser.tools.benchmarks.trials import Moment, Trial
 from crossview_localiser.tools.simulation.scenario import Scenario
 
 
@@ -17,3 +19,12 @@ def rendered_view(scenario: Scenario, factory: Factory, tick: int, pixels: Array
     roll, pitch = scenario.drive.attitudes[tick].tolist()
     camera = scenario.camera.resized(image.shape[1], image.shape[0])
     return View(scenario.drive.stamps[tick], factory.mask(image), camera, scenario.mount, (roll, pitch), image)
+
+
+def rendered_trial(scenario: Scenario, factory: Factory) -> Trial:
+    drive = scenario.drive
+    moments = [
+        Moment(rendered_view(scenario, factory, tick, seen.image), Odometry(drive.odometry[tick]), drive.planar[tick])
+        for tick, seen in scenario.pictures()
+    ]
+    return Trial(rendered_site(scenario, factory), moments)

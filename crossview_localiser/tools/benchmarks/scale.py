@@ -39,9 +39,9 @@ def run(factory: Factory, side: int, frames: int = 40) -> dict[str, Any]:
         megabytes, watch = tracemalloc.get_traced_memory()[1] / 2**20, Stopwatch()
         tracemalloc.stop()
         for view, _ in steps[:3]:
-            evidence = localiser.observe(view)
-            for _ in range(len(localiser.sweep) if evidence else 0):
-                watch(localiser.hypotheses.find, evidence)
+            localiser.search.use(localiser.observe(view), localiser.motion.still.motion)
+            while localiser.search.remaining:
+                watch(localiser.next_places)
         results[name] = {"whole_map_s": sum(watch.seconds) / 3, "a_frame_s": watch.median, "memory_mb": megabytes}
 
     building, watches = Stopwatch(), (Stopwatch(), Stopwatch())

@@ -14,10 +14,12 @@ def add_commands(commands: options.Commands) -> None:
         "what", nargs="?", default="speed", choices=("speed", "accuracy", "scale", "segmenters", "birdseye", "lighting")
     )
     parser.add_argument("--frames", type=options.count, help="speed, accuracy, segmenters")
-    parser.add_argument("--drives", type=options.count, default=201, help="accuracy")
+    parser.add_argument("--drives", type=options.count, help="accuracy; default: 180, or 22 with --images")
     parser.add_argument(
-        "--images", action="store_true", help="accuracy: render and segment, in place of sketched masks"
+        "--images", action="store_true", help="accuracy: render each kind of ground, in place of sketching each fault"
     )
+    parser.add_argument("--measurements", nargs="+", default=[], metavar="NAMES", help="with --images: each to compare")
+    parser.add_argument("--textures", type=Path, metavar="DIR", help="with --images: photographs, as one more ground")
     parser.add_argument("--side", type=options.count, default=25_000, help="scale: the large map's, in pixels")
     parser.add_argument("--segmenters", nargs="+", choices=get_args(SegmenterName), default=["compact", "dinov2"])
     parser.add_argument("--every", type=options.count, default=3, help="birdseye: the frames between queries")
@@ -31,11 +33,20 @@ def bench(args: argparse.Namespace) -> None:
     """Measure speed or accuracy on the simulator."""
     from crossview_localiser.pipeline.factory import Factory
     from crossview_localiser.tools.benchmarks import accuracy, birdseye, lighting, scale, segmenters, speed
+    from crossview_localiser.tools.simulation.textures import read_textures
 
     factory = Factory(settings := options.settings_of(args))
+    names, photographs = (
+        args.measurements or [settings.measurement],
+        read_textures(args.textures) if args.textures else [],
+    )
     runs = {
         "speed": lambda: speed.run(factory, args.frames or 80),
-        "accuracy": lambda: accuracy.run(factory, args.drives, args.frames or 20, args.seed, args.images),
+        "accuracy": lambda: (
+            accuracy.rendered(factory, args.drives or 22, args.frames or 12, args.seed, names, photographs)
+            if args.images
+            else accuracy.sketched(factory, args.drives or 180, max(args.frames or 15, 2), args.seed)
+        ),
         "scale": lambda: scale.run(factory, max(args.side, 1600)),
         "segmenters": lambda: segmenters.run(settings, args.segmenters, args.frames or 12),
         "birdseye": lambda: birdseye.run(settings, args.seed, args.every, args.plot),

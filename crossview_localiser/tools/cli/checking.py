@@ -1,18 +1,27 @@
-"""`doctor` and `prepare`."""
+"""`doctor`, `calibrate` and `prepare`."""
 
 import argparse
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.tools.cli import options
+
+_VIEWS = 60  # that `calibrate` uses, about a second apart
 
 
 def add_commands(commands: options.Commands) -> None:
     parser = options.command(commands, "doctor", doctor)
     parser.add_argument("bag", type=Path, nargs="?")
     options.add_map(parser, required=False)
+    options.add_topics(parser)
+    options.add_settings(parser, camera=True)
+
+    parser = options.command(commands, "calibrate", calibrate)
+    parser.add_argument("bag", type=Path)
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a parameter file")
+    options.add_map(parser)
     options.add_topics(parser)
     options.add_settings(parser, camera=True)
 
@@ -45,6 +54,39 @@ def doctor(args: argparse.Namespace) -> None:
         faults += finding.level == "FAULT"
     if faults:
         raise CrossviewError(f"{faults} of the checks found a fault")
+
+
+def calibrate(args: argparse.Namespace) -> None:
+    """Find the camera's mount, focal length and clock offset from a drive, and write them as a parameter file."""
+    import math
+
+    from crossview_localiser.io.bags import Bag
+    from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.maps.true_scale import at_true_scale
+    from crossview_localiser.pipeline.factory import Factory
+    from crossview_localiser.sensors.recording import Recording
+    from crossview_localiser.tools import calibrate as core
+    from crossview_localiser.tools.doctor import spaced_steps
+
+    if args.out.suffix.lower() not in (".yaml", ".yml"):
+        raise CrossviewError(f"--out names a parameter file, which ends in .yaml, and not {args.out.name}")
+    outputs = Outputs("calibrate", [args.out], (args.map, args.camera, args.params))
+    factory = Factory(settings := options.settings_of(args))
+    site, given = at_true_scale(factory.site(args.map, args.map_rocks, args.dem)), settings.camera
+    with Bag(args.bag) as bag:
+        on_tf = Recording(bag, settings, options.topics_of(args)).has_mount_on_tf()
+        standing = settings if on_tf or given.height else settings.changed({"camera.height": 1.0})
+        recording = Recording(bag, standing, options.topics_of(args))
+        steps = list(islice(core.moving(spaced_steps(factory, recording)), _VIEWS))
+    found = core.calibrate(factory, site, steps, on_tf or bool(given.height), on_tf or given.pitch_deg is not None)
+    values = {f"{name}_deg": round(math.degrees(getattr(found.mount, name)), 2) for name in ("pitch", "roll", "yaw")}
+    values |= {name: round(getattr(found.mount, name), 4) for name in ("height", "x", "y")}
+    values["focal_scale"] = round(given.focal_scale * found.focal_scale, 4)
+    values["time_offset"] = round(given.time_offset + found.time_offset, 3)
+    with outputs:
+        outputs.add(args.out, settings.changed({f"camera.{name}": value for name, value in values.items()}).to_yaml())
+    print(*(f"camera.{name}: {value:g}" for name, value in values.items()), sep="\n")
+    print(f"{found.tracked} of {len(steps)} views tracked; wrote {args.out}, for --params or params_file:=")
 
 
 def prepare(args: argparse.Namespace) -> None:

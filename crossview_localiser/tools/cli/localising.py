@@ -99,7 +99,9 @@ def replay(args: argparse.Namespace) -> None:
                     outputs.add(report, report_page(str(args.bag), record, site, settings, truth, errors))
                 tracked = f"tracked {len(record.published.stamps)} of {len(record.results)} frames"
                 print(f"{tracked}: {errors}" if errors else tracked)
-                print(f"report: {report}")
+                for reason, count in record.reasons.most_common(3):
+                    print(f"no pose for {count}: {reason}")
+                print(*session.findings.values(), f"report: {report}", sep="\n")
 
 
 def locate(args: argparse.Namespace) -> None:
@@ -121,7 +123,7 @@ def locate(args: argparse.Namespace) -> None:
         )
     if settings.camera.model == "calibrated" and not settings.camera.calibration:
         raise CrossviewError("locate needs a calibration: --camera YAML, or --set camera.model=equirectangular")
-    if args.mask and factory.needs_pictures:
+    if args.mask and factory.needs_pictures and settings.measurement != "auto":
         raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
     image = None if args.mask else factory.working_image(read_pixels(args.image))
     rig, size = Rig(settings), settings.camera.working_size

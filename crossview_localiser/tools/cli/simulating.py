@@ -7,11 +7,17 @@ from pathlib import Path
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.tools.cli import options
 
+SITES = (
+    "mars", "moon", "sandpit", "trail", "testbed",
+    "hills", "gravel", "slabs", "yard", "street", "orbit", "pole", "trampled", "photo",
+)  # fmt: skip
+
 
 def add_commands(commands: options.Commands) -> None:
     parser = options.command(commands, "simulate", simulate)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--site", choices=("mars", "moon", "sandpit", "trail", "testbed"), default="mars")
+    parser.add_argument("--site", choices=SITES, default="mars")
+    parser.add_argument("--textures", type=Path, metavar="DIR", help="photographs of ground, for --site photo")
     parser.add_argument("--seed", type=options.natural, default=0)
     parser.add_argument("--frames", type=options.count, default=40, help="one a second")
     parser.add_argument("--lens", choices=("pinhole", "panorama", "polarisation"), default="pinhole")
@@ -24,12 +30,18 @@ def simulate(args: argparse.Namespace) -> None:
     """Make a site, an aerial map and a drive across it, with the truth."""
     from crossview_localiser.io.outputs import new_folder
     from crossview_localiser.tools.simulation.scenario import Scenario
+    from crossview_localiser.tools.simulation.textures import read_textures
 
     if args.out.exists() and any(args.out.iterdir()):
         raise CrossviewError(f"{args.out} is not empty: choose another --out")
     if args.lamp and args.site != "testbed":
         raise CrossviewError("--lamp needs --site testbed")
-    scenario = replace(Scenario.random(args.site, args.seed, args.frames), lamp=args.lamp / 100)
+    if bool(args.textures) != (args.site == "photo"):
+        raise CrossviewError("--site photo and --textures DIR go together")
+    photographs = read_textures(args.textures) if args.textures else []
+    scenario = replace(
+        Scenario.random(args.site, args.seed, args.frames, photographs=photographs), lamp=args.lamp / 100
+    )
     if args.lens != "pinhole":
         scenario = scenario.with_panorama() if args.lens == "panorama" else scenario.with_polarisation()
     with new_folder(args.out) as folder:

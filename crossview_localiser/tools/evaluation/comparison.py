@@ -10,15 +10,10 @@ from matplotlib.figure import Figure
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.io.files import write_atomically
 from crossview_localiser.tools.evaluation.trajectory_errors import compare
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    write_atomically(path, _encoded(figure, path))
-
-
-def _encoded(figure: Figure, path: Path) -> bytes:
+def encoded(figure: Figure, path: Path) -> bytes:
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise CrossviewError(f"a plot is written as .png, .svg or .pdf, not as {path.name}")
     content = io.BytesIO()
@@ -45,4 +40,4 @@ def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> 
         tracks.set(xlabel="x (m)", ylabel="y (m)", aspect="equal", adjustable="datalim")
         tracks.legend(lines, ["truth", *errors])
         over_time.set(xlabel="seconds", ylabel="distance error (m)")
-        return _encoded(figure, path)
+        return encoded(figure, path)

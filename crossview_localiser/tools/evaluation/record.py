@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,6 +48,11 @@ class Record:
     def published(self) -> Trajectory:
         poses = [(result.estimate.stamp, pose.mean) for result in self.results if (pose := result.estimate.pose)]
         return Trajectory.from_planar(np.array([stamp for stamp, _ in poses]), np.array([mean for _, mean in poses]))
+
+    @property
+    def reasons(self) -> Counter[str]:
+        """How many frames had no pose for each reason."""
+        return Counter(result.estimate.reason.partition(":")[0] for result in self.results if not result.estimate.pose)
 
     def errors(self, truth: Trajectory) -> Errors | None:
         """`None` where there is nothing to score: a truth on another clock must not cost the rest of the report."""

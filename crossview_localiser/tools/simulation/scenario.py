@@ -15,6 +15,7 @@ from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bag_writer import BASE, ODOM, write_bag
 from crossview_localiser.io.calibration import write_calibration
+from crossview_localiser.io.elevation import write_elevation
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import write_image
 from crossview_localiser.io.maps import write_map
@@ -136,7 +137,7 @@ class Scenario:
             yield tick, Picture(image, picture.rock)
 
     def write(self, out: Path, storage: str = "mcap", images: str = "jpeg") -> None:
-        """`bag/`, `map.yaml`, `camera.yaml`, `start.txt`, and `truth/` with poses and masks."""
+        """`bag/`, `map.yaml`, `camera.yaml`, `start.txt`, `truth/` with poses and masks, and maybe `dem.tif`."""
         drive, seconds = self.drive, -(-len(self.drive.stamps) // TICKS)
         with write_bag(out / "bag", storage) as bag:
             bag.mount(drive.stamps[0], self.mount)
@@ -151,6 +152,8 @@ class Scenario:
                         bag.image(drive.stamps[tick], picture.image, "raw" if self.polarised else images)
                 write_image(out / "truth" / "masks" / f"{first // TICKS:04d}.png", picture.mask)
         write_map(out / "map.yaml", self.aerial.image, self.frame)
+        if self.surveyed:
+            write_elevation(out / "dem.tif", self.elevation)
         write_image(out / "truth" / "map_rocks.png", self.aerial.mask)
         write_tum(out / "truth" / "poses.tum", self.truth)
         write_atomically(out / "start.txt", "{:.4f} {:.4f} {:.4f}\n".format(*drive.planar[0]))
