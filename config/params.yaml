@@ -6,7 +6,7 @@
     format_version: 1
 
     segmenter: compact                # compact, dinov2, llmdet_sam2 or sam2_grid
-    measurement: embedding,landmarks  # any of embedding, landmarks and birdseye
+    measurement: auto                 # or any of landmarks, birdseye and embedding
     motion: auto                      # auto, odometry, visual or constant_velocity
     filter: guided                    # or bootstrap, the paper's plain filter
     runtime: auto                     # auto, tensorrt, cuda, torch or cpu
@@ -37,6 +37,8 @@
       # x: 0.0
       # y: 0.0
       calibration: ""                 # a ROS or Kalibr file, in place of CameraInfo
+      focal_scale: 1.0                # multiplies its focal lengths
+      time_offset: 0.0                # seconds added to the images' stamps
       # rectified: false              # true where the image topic's name contains _rect
       model: calibrated               # or equirectangular
       polarisation: none              # none, intensity, unpolarised, "0", "45", "90" or "135"
@@ -44,11 +46,37 @@
       working_size: 640               # frames are shrunk to this longest side
       crop_deg: 360.0                 # only this central field of view is used
 
+    belief:
+      max_risk: 0.0025                # that a published pose is at the wrong place
+      map_probability: 0.007          # that a place which the search finds is right, before its view is weighed
+      kidnap_probability: 0.0001      # at each view that counts
+      bad_view_probability: 0.0005
+      slip_probability: 0.005
+      hint_odds: 1000.0               # for a fresh hint, against a look-alike elsewhere
+      hint_lifetime: 60.0             # seconds after which a saved pose counts half
+      look_alike_tolerance: 0.25      # scores that differ by less than this share are a tie
+      correlation_length: 2.0         # camera heights of driving that make a view new
+      check_period: 0.1               # seconds between the frames that are weighed
+      max_hypotheses: 8
+    gate:
+      max_yaw_sigma_deg: 8.5
+      coasting_factor: 3.0            # times the convergence radius, on measured motion
+      variance_factor: 1.8
+    health:
+      frozen_after: 1.0               # seconds
+      silent_after: 5.0
+    calibration:
+      error_probability: 0.2          # for each of tilt, height and focal length; 0 learns none
+      tilt_sigma_deg: 4.0             # how far each is off, if it is
+      height_sigma: 0.12
+      focal_sigma: 0.07
+
     embedding:
       model: ""                       # a model folder; empty for the shipped one
       # log10_base: 10.0              # weights are 10^(this x similarity)
     birdseye:
-      descriptor: correlation         # correlation, sift, surf, freak or phow
+      descriptor: learnt              # learnt, correlation, sift, surf, freak or phow
+      model: ""                       # a model folder; empty for the shipped one
     constant_velocity:
       step: 0.25                      # metres an update
       step_sigma: 0.1

@@ -109,7 +109,7 @@ class HealthSettings(_Group):
 
 
 class CalibrationSettings(_Group):
-    error_probability: float = Field(default=0.1, ge=0, lt=1)
+    error_probability: float = Field(default=0.2, ge=0, lt=1)
     tilt_sigma_deg: float = Field(default=4, gt=0, le=30)
     height_sigma: float = Field(default=0.12, gt=0, le=1)
     focal_sigma: float = Field(default=0.07, gt=0, le=1)

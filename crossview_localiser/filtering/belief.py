@@ -109,7 +109,11 @@ class Belief:
                 anew = worst + gain if old.proven and old.log_odds <= 0 else -np.inf
                 odds_now = max(new.log_odds + gain * (1.0 if old.fresh else novelty), anew)
                 floor = update.floor + 0.8 * (old.floor - update.floor) if np.any(old.floor) else update.floor
-                new = replace(new, particles=update.particles, log_odds=odds_now, floor=floor, fresh=False)
+                # Where views contradict each other, it takes two in a row to settle the matter.
+                waits = old.ratio < 0 < odds_now and self._is_contested(old)
+                new = replace(
+                    new, particles=update.particles, log_odds=0.0 if waits else odds_now, floor=floor, fresh=waits
+                )
             elif update:
                 particles = update.particles if update.ratio > self.misfit else predicted
                 odds_now = new.log_odds + max(update.ratio, worst)
@@ -141,24 +145,31 @@ class Belief:
         clouds = [each.particles.resampled(200 // (1 + rank), rng) for rank, each in enumerate(self.hypotheses)]
         return np.concatenate([np.zeros((0, 3)), *(cloud.poses for cloud in clouds)])
 
+    def _is_contested(self, place: Hypothesis) -> bool:
+        others = (each for each in self.hypotheses if each is not place)
+        return any(each.proven or (each.log_odds >= 0 and each.ratio > -self.misfit) for each in others)
+
     def _with_place(self, place: Hypothesis) -> "Belief":
         known = next((each for each in self.hypotheses if each.is_at(place)), None)
         others = [each for each in self.hypotheses if each is not known]
-        if known and known.ratio > max(place.ratio, 0):
-            return self._settled([*others, replace(known, log_odds=max(known.log_odds, place.log_odds))], ranked=True)
+        rival = next((each for each in others if each.log_odds > 0 or each.proven), None)
+        if known and known.ratio > min(place.ratio, 0) and (rival or known.ratio > place.ratio):
+            # Found again. Alone, it may as well have been found just now; beside a rival, that would be unfair.
+            odds = known.log_odds if rival else max(known.log_odds, place.log_odds)
+            return self._settled([*others, replace(known, log_odds=odds)], ranked=True)
         if known:
-            place = replace(place, unsearched=known.unsearched, head_start=known.head_start, proven=known.proven)
-            place = replace(place, log_odds=max(place.log_odds, known.log_odds))
-        if place.log_odds > 0 and place.last and others:
-            leader = others[0]
-            if leader.last and min(leader.log_odds, leader.ratio) > 0:
-                # Its own past is unknown. It may have fitted every view as well as the leader, so only this one counts.
-                behind = leader.head_start if leader.unsearched else -math.log(self.settings.kidnap_probability)
-                lead = self._beyond_a_tie(place.last.peak, leader.last.peak)
-                place = replace(place, log_odds=leader.log_odds + lead - behind + place.head_start)
-            if any(each.proven for each in others) and not place.proven and place.log_odds > max(leader.log_odds, 0):
+            place = replace(
+                known, particles=place.particles, last=place.last, log_odds=max(place.log_odds, known.log_odds)
+            )
+        if rival and place.log_odds > 0 and place.last:
+            if rival.last and min(rival.log_odds, rival.ratio) > 0:
+                # Its own past is unknown. It may have fitted every view as well as the rival, so only this one counts.
+                behind = rival.head_start if rival.unsearched else -math.log(self.settings.kidnap_probability)
+                lead = self._beyond_a_tie(place.last.peak, rival.last.peak)
+                place = replace(place, log_odds=rival.log_odds + lead - behind + place.head_start)
+            if any(each.proven for each in others) and place.log_odds > max(rival.log_odds, 0):
                 # One view, which may be a stray one, does not move a rover whose place was known.
-                place = replace(place, log_odds=max(leader.log_odds, 0.0), fresh=True)
+                place = replace(place, log_odds=max(rival.log_odds, 0.0), fresh=True)
         return self._settled([*others, place], ranked=True)
 
     def _beyond_a_tie(self, ratio: float, other: float) -> float:

@@ -15,7 +15,7 @@ from crossview_localiser.filtering.particles import Particles, log_sum
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.distortion import Distortion
-from crossview_localiser.measurement.measurement import Observation, Region
+from crossview_localiser.measurement.measurement import Observation, Region, distinct
 
 _PLACES = 8
 _WIDEST = 0.35  # radians: a peak whose headings wrap around has no true density, and would be given any weight
@@ -69,19 +69,27 @@ class Observations:
         return self._to_base([peak for observation in self.each.values() for peak in observation.propose(camera)])
 
     def search(self, region: Region) -> list[Gaussian]:
-        """The best few places, each judged by the measurement that suggests it."""
-        found = [
-            (float(observation.log_likelihood(peak.mean[None])[0]), peak)
-            for observation in self.each.values()
-            for peak in observation.search(region)
-        ]
-        return self._to_base([peak for _, peak in sorted(found, key=lambda each: -each[0])[:_PLACES]])
+        return self._best({n: observation.search(region) for n, observation in self.each.items()})
+
+    def look_alikes(self, pose: Array, working: dict[int, float], region: Region) -> list[Gaussian]:
+        camera = se2.compose(pose, self.viewpoint)
+        return self._best({n: self.each[n].look_alikes(camera, region) for n in working if working[n] > 0.5})
 
     def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
         """By the last measurement that works and can tell."""
         camera = se2.compose(pose, self.viewpoint)
         told = (self.each[n].distortion(camera) for n in reversed(working) if working[n] > 0.9)
         return next(filter(None, told), None)
+
+    def _best(self, peaks: dict[int, list[Gaussian]]) -> list[Gaussian]:
+        """The best few places, each judged by the measurement that suggests it."""
+        found = [(float(self.each[n].log_likelihood(peak.mean[None])[0]), peak) for n in peaks for peak in peaks[n]]
+        poses, scores = (
+            np.array([peak.mean for _, peak in found]).reshape(-1, 3),
+            np.array([score for score, _ in found]),
+        )
+        best = distinct(poses, scores, 3 * min((peak.sigma for _, peak in found), default=0), 0.03, _PLACES)
+        return self._to_base([found[n][1] for n in best])
 
     def _to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
         return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras if camera.yaw_sigma < _WIDEST]

@@ -110,8 +110,9 @@ class Localiser:
 
     def next_places(self) -> list[Hypothesis]:
         """What the search finds in its next region."""
-        prior = math.log(self._settings.belief.map_probability)
-        return [Hypothesis(new.particles, new.ratio + prior, self.radius, new, new.floor) for new in self.search.next()]
+        prior, best = math.log(self._settings.belief.map_probability), self.belief.best
+        found = self.search.next(best.last if best and best.log_odds > 0 else None)
+        return [Hypothesis(new.particles, new.ratio + prior, self.radius, new, new.floor) for new in found]
 
     def _use(self, frame: MapFrame, measurements: Sequence[Measurement]) -> None:
         self._measurements, self._failure = measurements, [_FAILURE[1]] * len(measurements)

@@ -52,17 +52,33 @@ class Search:
         if self.heading:
             self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
 
-    def next(self) -> list[Update]:
-        """The places in the next region that the view suggests, under an even prior over the whole map."""
+    def next(self, leader: Update | None) -> list[Update]:
+        """The places in the next region that the view suggests, under an even prior over the whole map.
+
+        They include any look-alikes of the best place so far, which is `leader` unless a better one turns up.
+        """
         assert self._observations
-        observations, heading, corner = self._observations, self.heading, self._corners[self._turn % len(self)]
+        seen, heading, corner = self._observations, self.heading, self._corners[self._turn % len(self)]
         self._turn, self._searched, self.remaining = self._turn + 1, self._searched + 1, self.remaining - 1
-        region = Region(
-            *corner, *(corner + self._size), heading and (heading[0] + observations.viewpoint[2], heading[1])
-        )
+        region = Region(*corner, *(corner + self._size), heading and (heading[0] + seen.viewpoint[2], heading[1]))
         log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * heading[1] if heading else np.inf))
-        peaks = [peak for peak in observations.search(region) if self.covers(peak.mean, self._margin)]
-        return [birth(peak, log_volume, observations, self._particles, self._rng) for peak in peaks]
+
+        def born(peaks: list[Gaussian]) -> list[Update]:
+            allowed = (
+                peak
+                for peak in peaks
+                if self.covers(peak.mean, self._margin) and region.admits(peak.mean[2] + seen.viewpoint[2])
+            )
+            return [birth(peak, log_volume, seen, self._particles, self._rng) for peak in allowed]
+
+        found = born(seen.search(region))
+        if best := max(
+            (each for each in [leader, *found] if each and each.ratio > 0), key=lambda each: each.peak, default=None
+        ):
+            known = [each.particles.gaussian for each in (best, *found)]
+            alike = seen.look_alikes(known[0].mean, best.working, region)
+            found += born([peak for peak in alike if not any(peak.overlaps(each, 3) for each in known)])
+        return found
 
     def covers(self, pose: Array, margin: float) -> bool:
         local = se2.between(self._frame.pose, pose)[:2]

@@ -136,6 +136,9 @@ class EmbeddingObservation:
         best = distinct(poses, scores, 1.5 * step, 0.3, 2 if self.source.supporting else 8)
         return [Gaussian.around(poses[i], step / 2, np.pi / _INDEX_HEADINGS) for i in best]
 
+    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+        return []  # its search tries every place
+
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
 

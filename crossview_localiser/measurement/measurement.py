@@ -22,6 +22,10 @@ class Region:
     top: float
     yaw: tuple[float, float] | None = None  # the heading in the map and its standard deviation, if known
 
+    @property
+    def area(self) -> float:
+        return (self.right - self.left) * (self.top - self.bottom)
+
     def admits(self, yaw: Array) -> Array:
         if self.yaw is None:
             return np.ones(np.shape(yaw), bool)
@@ -48,6 +52,9 @@ class Observation(Protocol):
 
     def search(self, region: Region) -> list[Gaussian]:
         """The likeliest places in a region, best first."""
+
+    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+        """Places in a region where the map looks as it does from `pose`. A search by the view alone may miss them."""
 
     def review(self, pose: Array) -> Review: ...
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossview_localiser.filtering.belief import Belief
+from crossview_localiser.filtering.belief import Belief, Hypothesis
 from crossview_localiser.filtering.localiser import Localiser
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.measurement import distinct
@@ -22,9 +22,12 @@ class Place:
 def locate(localiser: Localiser, view: View, most: int = 10) -> tuple[list[Place], bool]:
     """Distinct places, best first, and whether the best would be published on this view alone."""
     localiser.search.use(localiser.observe(view), Gaussian(np.zeros(3), np.zeros((3, 3))))
-    found = [place for _ in range(localiser.search.remaining) for place in localiser.next_places()]
+    found, localiser.belief = list[Hypothesis](), Belief(localiser.belief.settings)
+    while localiser.search.remaining:
+        found += (new := localiser.next_places())
+        localiser.belief = localiser.belief.with_places(new, 0.0)
     poses = np.array([place.pose.mean for place in found]).reshape(-1, 3)
     scores = np.array([place.log_odds for place in found])
     best = distinct(poses, scores, 2 * localiser.radius, 0.2, most)
     places = [Place(*row) for row in np.column_stack([poses, scores])[best].tolist()]
-    return places, Belief(localiser.belief.settings).with_places([found[n] for n in best], 1.0).is_sure
+    return places, localiser.belief.with_places([], 1.0).is_sure

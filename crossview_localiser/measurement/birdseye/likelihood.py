@@ -8,6 +8,7 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.camera import look_up
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.maps.layers import AerialMap, Elevation
@@ -94,17 +95,11 @@ class BirdseyeObservation:
 
     def search(self, region: Region) -> list[Gaussian]:
         """From a level at which the region is small, to ever finer ones until one place stands out."""
-        source, area = self.source, (region.right - region.left) * (region.top - region.bottom)
-        sides = math.sqrt(area) / np.array(source.atlas.pixels)
-        first = min(int((sides >= P["small"]).sum()), len(sides) - 1)
+        source, area = self.source, region.area
         fits: list[Fit] = []
-        for level in range(first, min(first, int((sides > P["large"]).sum())) - 1, -1):
-            fits = self._best(
-                fits
-                + self._fitted(
-                    self._guesses(region, level, 5 if sides[level] < 1.3 * P["small"] else P["tilts"]), level
-                )
-            )
+        for level in self._levels(region):
+            tilts = 5 if math.sqrt(area) / source.atlas.pixels[level] < 1.3 * P["small"] else P["tilts"]
+            fits = self._best(fits + self._fitted(self._guesses(self.vectors[level], region, level, tilts), level))
             if len(fits) > 1 and fits[0].ratio > _DECISIVE * max(fits[1].ratio, 10):
                 break
         self.__dict__["found"] = fits
@@ -116,18 +111,48 @@ class BirdseyeObservation:
         self.fits.extend(fits)
         return [self._in_map(fit) for fit in fits if region.admits(fit.posterior.mean[2] + source.origin[2])]
 
+    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+        """A search with the map's own embedding in place of the view's, which needs no tilt and has no noise."""
+        layout, level = self.fitter.layout, self._levels(region)[0]
+        local = se2.between(self.source.origin, pose) / self._units * (layout.scales[level], layout.scales[level], 1)
+        uv = (
+            se2.apply(local, projection.grid_points(layout.centres[level], *self.vectors.shape[1:3], 1)) * (1, -1) - 0.5
+        )
+        (left, top), (right, bottom) = (
+            np.floor(uv.min(axis=(0, 1))).astype(int),
+            np.ceil(uv.max(axis=(0, 1))).astype(int),
+        )
+        halves = np.dsplit(self.source.atlas.window(level, top, bottom + 1, left, right + 1), 2)
+        mapped = (
+            np.dstack([look_up(half, uv - (left, top)) for half in halves]) * self.vectors[level].any(axis=2)[..., None]
+        )
+        guesses = self._guesses(mapped, region, level, 1)
+        if guesses is None:
+            return []
+        best = distinct(guesses.poses, -np.arange(len(guesses.poses)), 1.0, 0.25, 4)
+        starts = (
+            Gaussian.around(guesses.poses[n], 0.2, 0.04).scaled(self._units).placed(self.source.origin) for n in best
+        )
+        return [peak for start in starts for peak in self.propose(start)]
+
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
 
     def distortion(self, pose: Array) -> Distortion:
         return self.fitter.distortion(se2.between(self.source.origin, pose) / self._units)
 
-    def _guesses(self, region: Region, level: int, tilts: int) -> Guesses | None:
+    def _levels(self, region: Region) -> range:
+        """Those at which a region can be searched, from the coarsest."""
+        sides = math.sqrt(region.area) / np.array(self.source.atlas.pixels)
+        first = min(int((sides >= P["small"]).sum()), len(sides) - 1)
+        return range(first, min(first, int((sides > P["large"]).sum())) - 1, -1)
+
+    def _guesses(self, vectors: Array, region: Region, level: int, tilts: int) -> Guesses | None:
         source, layout, top = self.source, self.fitter.layout, self.source.frame.size[1]
         edges = np.array([top - region.top, top - region.bottom, region.left, region.right])
         window = np.rint(edges / source.atlas.pixels[level]).astype(int)
         headings = region.yaw and (region.yaw[0] - source.origin[2], 3 * region.yaw[1] + 0.1)
-        grid = self.vectors[level], layout.centres[level], layout.scales[level]
+        grid = vectors, layout.centres[level], layout.scales[level]
         return guess_poses(grid, source.atlas, level, window, headings, tilts)
 
     def _fitted(self, guesses: Guesses | None, level: int) -> list[Fit]:

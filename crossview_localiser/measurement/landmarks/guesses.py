@@ -13,6 +13,7 @@ from crossview_localiser.measurement.landmarks.catalogue import Catalogue
 from crossview_localiser.measurement.landmarks.matching import FARTHEST
 
 _ANCHORS = 7
+_COPIED, _MOST_ALIKE = 6, 600  # rocks of a view that a copy is sought by, and the rocks that are tried for each
 _MOST_PAIRS = 2_000_000  # of rocks for two blobs, which bounds time and memory on a map of speckle
 _GATE = 2.3  # standard deviations
 
@@ -54,6 +55,30 @@ def guess_poses(
     poses, distance, named = (np.concatenate(part) for part in zip(*found, strict=True))
     sigmas = np.column_stack([0.3 * distance, 0.3 * distance, np.full(len(poses), 0.3)])
     return poses, sigmas[:, :, None] ** 2 * np.eye(3), named
+
+
+def copies(rocks: Catalogue, seen: Array, pose: Array, low: Array, high: Array) -> Array:
+    """Poses in a rectangle that face rocks of the same sizes and layout as `pose` faces the rocks `seen`."""
+    nearby = rocks_within(rocks, low - FARTHEST, high + FARTHEST)
+    largest, found = seen[np.argsort(-rocks.radius[seen])][:_COPIED], [np.zeros((0, 3))]
+    if len(largest) < 2 or not len(nearby):
+        return found[0]
+    everything, shape = cKDTree(rocks.xy[nearby]), se2.between(pose, np.insert(rocks.xy[largest], 2, 0, axis=1))[:, :2]
+    alike = [
+        nearby[np.abs(rocks.radius[nearby] - each) < 0.12 * each + 0.4 * rocks.pixel][:_MOST_ALIKE]
+        for each in rocks.radius[largest]
+    ]
+    for a, b in list(combinations(range(len(largest)), 2))[: 2 * _COPIED]:
+        span, slack = shape[b] - shape[a], 2 * rocks.pixel + 0.02
+        first, second = rocks.xy[alike[a]], rocks.xy[alike[b]]
+        near = cKDTree(first).sparse_distance_matrix(cKDTree(second), np.hypot(*span) + slack, output_type="ndarray")
+        near = near[near["v"] > np.hypot(*span) - slack]
+        yaw = np.arctan2(*(second[near["j"]] - first[near["i"]]).T[::-1]) - np.arctan2(span[1], span[0])
+        found.append(se2.compose(np.column_stack([first[near["i"]], yaw]), np.append(-shape[a], 0)))
+    poses = np.concatenate(found)
+    poses = poses[((poses[:, :2] > low - 1) & (poses[:, :2] < high + 1)).all(axis=1)]
+    misses = np.minimum(everything.query(se2.apply(poses[:, None], shape), distance_upper_bound=0.2)[0], 0.2)
+    return np.asarray(poses[np.argsort(misses.sum(axis=1))])
 
 
 def _candidates(blobs: Blobs, i: int, rocks: Catalogue, nearby: Array, prior: Gaussian | None) -> tuple[Array, ...]:

@@ -13,11 +13,12 @@ from crossview_localiser.measurement.distortion import LOOSE, Distortion, exchan
 from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
-from crossview_localiser.measurement.landmarks.guesses import guess_poses, rocks_within
+from crossview_localiser.measurement.landmarks.guesses import copies, guess_poses, rocks_within
 from crossview_localiser.measurement.measurement import Region, Review, distinct
 from crossview_localiser.sensors.view import View
 
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
+_OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
 _BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses
 _MISSED = np.log(0.4)  # for each plain rock of the map that the mask lacks
 # Rocks that the map could not show cost a pose nothing, so a search is drawn to places with such excuses,
@@ -63,7 +64,7 @@ class LandmarkObservation:
         return self._polish(np.concatenate([poses, guesses]), np.concatenate([covariances, spreads]), local, 4)
 
     def search(self, region: Region) -> list[Gaussian]:
-        low, high = np.array([[region.left, region.bottom], [region.right, region.top]]) / self.source.units[0]
+        low, high = self._corners(region)
         prior = None
         if region.yaw is not None:
             middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
@@ -74,6 +75,13 @@ class LandmarkObservation:
             nearby = self.propose(Gaussian.around(best.mean, 1.5 * self.source.units[0], 0.3))[:1]
             found += [place for place in nearby if not place.overlaps(best, 3)]
         return [place for place in found if region.admits(place.mean[2])]
+
+    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+        local, (low, high) = se2.between(self.source.origin, pose) / self.source.units, self._corners(region)
+        matches = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)[2]
+        poses = copies(self.source.catalogue, matches[matches >= 0], local, low, high)
+        poses = poses[distinct(poses, -np.arange(len(poses)), 0.3, 0.05, 6)]
+        return self._polish(poses, np.tile(np.diag([0.03, 0.03, 0.01]) ** 2, (len(poses), 1, 1)), None, 3)
 
     def review(self, pose: Array) -> Review:
         rocks, local = self.source.catalogue, se2.between(self.source.origin, pose) / self.source.units
@@ -88,7 +96,7 @@ class LandmarkObservation:
         matches = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)[2]
         if (matches >= 0).sum() < 4:
             return None
-        mean, sigmas = np.pad(local, (0, matching.STATES - 3)), np.append(self._sigmas[:-1], LOOSE)
+        mean, sigmas = np.pad(local, (0, matching.STATES - 3)), np.array([*_OWN_SLOPE, *self._sigmas[3:-1], LOOSE])
         loose, prior = ((mean, np.diag(np.square([0.3, 0.3, 0.05, *sigmas[:-1], last]))) for last in (LOOSE, 1e-3))
         states, covariances, grounds = mean[None].copy(), loose[1][None].copy(), self._grounds(local[None])
         matching.fit(self.blobs, self.source.catalogue, states, covariances, sigmas, grounds, matches, -np.inf)
@@ -104,6 +112,9 @@ class LandmarkObservation:
         return np.array(
             [0.028, 0.035, 0.0012, 0.05, 0.3 * self.source.catalogue.pixel + 0.003, 0.4 * self.blobs.pixel, 0]
         )
+
+    def _corners(self, region: Region) -> Array:
+        return np.array([[region.left, region.bottom], [region.right, region.top]]) / self.source.units[0]
 
     def _scatter(self, matches: Array, state: Array) -> float:
         whole = (matches >= 0) & ~self.blobs.cut.any(axis=1)

@@ -112,13 +112,13 @@ class Conditions:
         return self._changed(self.plain(), darken)
 
     def stray_frames(self) -> Trial:
-        """Every other frame is from another rover on the same site."""
+        """Every other frame is from another rover on the same site. Nothing but a hint says which is ours."""
 
         def mix(n: int, moment: Moment) -> Moment:
             other = replace(self.masks.view((n + self.frames) * TICKS), stamp=moment.view.stamp)
-            return replace(moment, view=other, placeable=False) if n % 2 else moment
+            return replace(moment, view=other if n % 2 else moment.view, placeable=False)
 
-        return self._changed(self.plain(), mix)
+        return replace(self._changed(self.plain(), mix), hint=self.masks.scenario.drive.planar[0])
 
     def stray_stamp(self) -> Trial:
         def leap(n: int, moment: Moment) -> Moment:

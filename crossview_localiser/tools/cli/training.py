@@ -11,6 +11,7 @@ from crossview_localiser.errors import CrossviewError, needs_extra
 from crossview_localiser.tools.cli import options
 
 if TYPE_CHECKING:
+    from crossview_localiser.arrays import Array
     from crossview_localiser.tools.training.loop import Schedule
 
 
@@ -29,16 +30,17 @@ def add_commands(commands: options.Commands) -> None:
 
     parser = _training_command(networks, "birdseye", train_birdseye)
     parser.add_argument("--textures", type=Path, metavar="DIR", help="photographs of ground, to lay on the terrain")
-    parser.add_argument("--pairs", type=options.count, default=12_000, help="to render")
+    parser.add_argument("--pairs", type=options.count, default=14_000, help="to render")
     parser.add_argument("--init", type=Path, metavar="MODEL", help="a model folder to fine-tune")
 
     parser = _training_command(networks, "head", train_head)
-    parser.add_argument("--renders", type=options.count, default=420)
+    parser.add_argument("--photos", type=Path, nargs="+", default=[], help="folders, images or bags, unlabelled")
+    _add_distillation(parser, renders=450)
 
     parser = _training_command(networks, "segmenter", train_segmenter)
     parser.add_argument("--photos", type=Path, nargs="+", default=[], help="folders, images or bags, unlabelled")
     parser.add_argument("--init", type=Path, metavar="MODEL", help="a model folder to fine-tune")
-    _add_distillation(parser, renders=5592)
+    _add_distillation(parser, renders=5400)
 
     parser = _training_command(commands, "adapt", adapt)
     parser.add_argument("photos", type=Path, nargs="+", metavar="BAG_OR_FOLDER")
@@ -146,7 +148,7 @@ def train_birdseye(args: argparse.Namespace) -> None:
 
 
 def train_head(args: argparse.Namespace) -> None:
-    """Train the head of the dinov2 segmenter, on renders alone."""
+    """Train the head of the dinov2 segmenter on renders, and on photographs that the present one labels."""
     schedule = _schedule(args, 600, 5e-3, weight_decay=0.0)
 
     from crossview_localiser.inference.model_folder import ModelCard
@@ -157,7 +159,8 @@ def train_head(args: argparse.Namespace) -> None:
         ModelCard(architecture="dinov2_head", command=_command(args)),
         options.settings_of(args).dinov2.backbone,
     )
-    _finish(head.train_head(backbone, rendered_set(args.renders, args.seed), card, schedule, args.out), args.out)
+    renders = rendered_set(3 * args.renders, args.seed)[::3]  # of more sites
+    _finish(head.train_head(backbone, renders, _labelled(args), card, schedule, args.out), args.out)
 
 
 def train_segmenter(args: argparse.Namespace) -> None:
@@ -174,27 +177,28 @@ def adapt(args: argparse.Namespace) -> None:
     print(f"use it with --set compact.model={shlex.quote(str(args.out))}")
 
 
+def _labelled(args: argparse.Namespace) -> "list[Array]":
+    from crossview_localiser.pipeline.factory import Factory
+    from crossview_localiser.tools.training.distil import label
+    from crossview_localiser.tools.training.photographs import photographs
+
+    teacher = Factory(options.settings_of(args).changed({"segmenter": args.teacher}))
+    pictures = [each for source in args.photos for each in photographs(source, args.most, teacher, args.image_topic)]
+    if args.photos and not pictures:
+        raise CrossviewError(f"none of the images of {args.photos[0]} can be read")
+    return label(pictures, teacher.segmenter) if pictures else []
+
+
 def _distil(args: argparse.Namespace, init: Path | None, schedule: "Schedule") -> None:
     from crossview_localiser.inference.model_folder import ModelCard, ModelFolder
     from crossview_localiser.inference.networks.store import build, load_networks
-    from crossview_localiser.pipeline.factory import Factory
-    from crossview_localiser.tools.training.distil import distil, label
-    from crossview_localiser.tools.training.photographs import photographs
+    from crossview_localiser.tools.training.distil import distil
     from crossview_localiser.tools.training.renders import rendered_set
 
-    teacher = Factory(options.settings_of(args).changed({"segmenter": args.teacher}))
     card = ModelCard(architecture="compact", command=_command(args))
     networks = load_networks(ModelFolder.open(init, "compact")) if init else build(card, "imagenet")
-    pictures = [
-        picture for source in args.photos for picture in photographs(source, args.most, teacher, args.image_topic)
-    ]
-    if args.photos and not pictures:
-        raise CrossviewError(f"none of the images of {args.photos[0]} can be read")
-    labelled = label(pictures, teacher.segmenter) if pictures else []
-    _finish(
-        distil(networks, card, rendered_set(args.renders, args.seed), labelled, args.batch or 12, schedule, args.out),
-        args.out,
-    )
+    labelled, renders = _labelled(args), rendered_set(args.renders, args.seed)
+    _finish(distil(networks, card, renders, labelled, args.batch or 12, schedule, args.out), args.out)
 
 
 def export(args: argparse.Namespace) -> None:

@@ -3,17 +3,19 @@
 import io
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.inference.model_folder import ModelCard, ModelFolder
+from crossview_localiser.inference.model_folder import WEIGHTS, ModelCard, ModelFolder
 from crossview_localiser.inference.networks.dinov2_head import FEATURES
 from crossview_localiser.inference.networks.store import load_networks, save_networks
 from crossview_localiser.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime, Shapes
 from crossview_localiser.io.files import write_atomically
+from crossview_localiser.io.outputs import Outputs
 from crossview_localiser.measurement.birdseye.features import AERIAL_INPUTS, GROUND_INPUTS
 
 _TOLERANCE = 1e-3  # of the output's largest value
@@ -36,6 +38,8 @@ def export(run: Path, out: Path) -> float:
     """Write a model folder that every runtime can use. Returns the largest relative difference found."""
     source = ModelFolder.open(run)
     card, networks, worst = source.card, load_networks(source), 0.0
+    names = [*(f"{name}.onnx" for name in networks), WEIGHTS, "model.json"]
+    outputs = Outputs("export", [out / name for name in names], recognise=_is_of_a_model)
     with tempfile.TemporaryDirectory() as scratch:
         trial = ModelFolder(Path(scratch), card)
         for name, network in networks.items():
@@ -61,7 +65,14 @@ def export(run: Path, out: Path) -> float:
             worst = max(worst, float(np.abs(actual - expected).max() / np.abs(expected).max()))
         if not worst < _TOLERANCE:
             raise CrossviewError(f"the ONNX graph of {run} differs from torch by {worst:.2g}; nothing was written")
-        for name in networks:
-            write_atomically(out / f"{name}.onnx", trial.graph(name))
-    save_networks(networks, card, out)
+        save_networks(networks, card, trial.path)
+        with outputs:
+            for name in names:
+                outputs.add(out / name, (trial.path / name).read_bytes())
     return worst
+
+
+def _is_of_a_model(path: Path) -> bool:
+    with suppress(CrossviewError):
+        return bool(ModelFolder.open(path.parent))
+    return False

@@ -104,6 +104,9 @@ class WholeViewObservation:
         best = distinct(poses, scores, 2 * step + 6 * source.pixel, 0.35, 8)
         return [self._climb(Gaussian.around(poses[i], step, source.matcher.heading_step), self.flat, 60) for i in best]
 
+    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+        return []  # its search tries every place
+
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
 
