@@ -71,7 +71,9 @@ def test_a_known_heading_narrows_the_search_and_a_wrong_one_excludes_the_truth()
 @pytest.mark.parametrize("seed", [1, 2])
 def test_another_sites_map_gives_no_pose(seed, hint):
     session = session_on(sketched(seed).site, sketched().scenario.drive.planar[0] if hint else None)
-    assert {estimate.state for estimate in drive(sketched(), session)[0]} == {"searching"}
+    estimates, _ = drive(sketched(), session)
+    assert {estimate.state for estimate in estimates} == {"searching"}
+    assert sum(estimate.reason == "nothing fits" for estimate in estimates) > len(estimates) / 2
 
 
 def test_a_wrong_hint_is_overruled():
@@ -79,13 +81,19 @@ def test_a_wrong_hint_is_overruled():
     assert np.nanmax(errors) < NEAR
 
 
-def test_two_places_that_look_alike_are_both_kept_and_neither_is_published():
-    frame, rock = sketched().site.frame, sketched().site.rocks.rock(0, 9999)
+@pytest.mark.parametrize("seed", range(5))
+def test_two_places_that_look_alike_are_both_kept_and_neither_is_published(seed):
+    masks = sketched(seed)
+    frame, rock = masks.site.frame, masks.site.rocks.rock(0, 9999)
     twice = MapFrame(2 * frame.width, frame.height, frame.resolution)
     session = session_on(SiteMap(twice, RockMap.from_mask(np.hstack([rock, rock]), twice)), measurement="landmarks")
-    assert np.isnan(drive(sketched(), session, TICKS[:6])[1]).all()
-    first, second = (each.particles.gaussian.mean for each in session.localiser.hypotheses.all[:2])
+    estimates, errors = drive(masks, session, TICKS[:6])
+    first, second = (each.pose.mean for each in session.localiser.belief.hypotheses[:2])
     assert distance(first, second) == pytest.approx(frame.size[0], abs=0.1)
+    assert estimates[-1].reason == "two places fit"
+    # Near the seam one copy sees the other's rocks on its map, so the drive may in the end tell them apart.
+    assert np.isnan(errors).all()
+    assert not (drive(masks, session, TICKS[6:])[1] > NEAR).any()
 
 
 @pytest.mark.parametrize("parked", [False, True])
@@ -123,7 +131,7 @@ def test_with_nothing_in_view_it_coasts_ever_less_surely_and_then_says_lost():
     assert len(coasting) >= 5
     assert (np.diff([np.linalg.det(pose.covariance) for pose, _ in coasting]) > 0).all()
     assert all(pose.mahalanobis(truth) < 12 for pose, truth in coasting)
-    assert blind[-1].state == "lost"
+    assert (blind[-1].state, blind[-1].reason) == ("lost", "too little in view")
 
 
 @pytest.mark.parametrize("odometry", [True, False])
@@ -210,6 +218,7 @@ def test_a_rover_that_leaves_the_map_ends_lost_and_is_never_overconfident(rng):
     masks = DamagedMasks(replace(scenario, drive=sense(scenario.renderer.site, route, rng)))
     estimates, _ = drive(masks, hinted(masks), range(0, 360, 10))
     assert (estimates[3].state, estimates[-1].state) == ("tracking", "lost")
+    assert estimates[-1].reason == "off the map"
     assert all(e.pose.mahalanobis(truth) < 16 for e, truth in zip(estimates, route[::10], strict=True) if e.pose)
 
 
@@ -219,7 +228,7 @@ def test_the_papers_filter_follows_a_rover_like_the_papers(rng):
     masks = DamagedMasks(replace(scenario, drive=sense(scenario.renderer.site, route, rng)))
     session = session_on(masks.site, route[0], **read_parameters(ROOT / "config" / "paper.yaml"))
     estimates, errors = drive(masks, session, range(0, 200, 5), odometry=False)
-    assert len(session.localiser.hypotheses.all[0].particles.poses) == 500
+    assert len(session.localiser.belief.best.particles.poses) == 500
     assert sum(np.isfinite(estimate.ratio) for estimate in estimates) == 20
     assert np.nanmedian(errors[::2]) < 0.25
 
@@ -236,14 +245,14 @@ def test_a_parked_rover_searches_all_of_a_map_too_large_for_one_frame():
     session = session_on(SiteMap(wide, RockMap.from_mask(rock, wide)))
     estimates = [session.step(replace(masks.view(20), stamp=second), masks.odometry(20)) for second in range(3)]
     assert [estimate.state for estimate in estimates] == ["searching", "searching", "tracking"]
+    assert estimates[0].reason == "still searching: 33% of the map covered"
     assert distance(estimates[-1].pose.mean, masks.scenario.drive.planar[20]) < 0.05
 
 
 def test_after_an_interruption_the_same_view_confirms_the_pose_again():
     masks, session = sketched(), hinted(sketched())
     last = drive(masks, session, TICKS[:3])[0][-1]
-    session.localiser.interrupt()
-    session.localiser.update_requested = True
+    assert session.localiser.camera_fell_silent().reason == "camera silent"
     assert session.state == "lost"
     assert session.step(replace(masks.view(20), stamp=last.stamp + 9), masks.odometry(20)).pose
 

@@ -31,7 +31,7 @@ class SelfCalibration:
         tilt = np.radians(settings.tilt_sigma_deg)
         self._priors = (np.array([tilt, tilt, settings.height_sigma, settings.focal_sigma]) * _CASES) ** 2
         off = settings.error_probability + 1e-300
-        self._log_priors = np.where(_CASES[:, 1:], np.log(off), np.log1p(-off)).sum(axis=1)
+        self._log_priors = np.log(np.where(_CASES[:, 1:], off, 1 - off)).sum(axis=1)
         self._precision, self._information = np.zeros((4, 4)), np.zeros(4)
         self._views, self._scatter = 0.0, 1.0
         self._pull = np.zeros((3, 4))
@@ -130,6 +130,5 @@ def _effects(camera: Camera, mount: Mount) -> Array:
     basis = np.array(
         [(one, 0 * x), (0 * x, one), (-y, x), (-x, -y), (-x * x, -x * y), (-x * y, -y * y), (x, -y), (y, x)]
     )
-    return np.linalg.lstsq(basis.reshape(8, -1).T, moves[:, seen].transpose(0, 2, 1).reshape(4, -1).T, rcond=None)[0][
-        :7
-    ]
+    shifts = moves[:, seen].transpose(0, 2, 1).reshape(4, -1)
+    return np.linalg.lstsq(basis.reshape(8, -1).T, shifts.T, rcond=None)[0][:7]

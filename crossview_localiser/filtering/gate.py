@@ -44,8 +44,9 @@ class Gate:
 
         `calibration` is the covariance, in the base's frame, that doubt about the camera adds.
         """
-        best = belief.best
-        pose = best and (best.pose.moved(step.motion.mean, step.motion.covariance) if pending else best.pose)
+        pose = best.pose if (best := belief.best) else None
+        if pose and pending:
+            pose = pose.moved(step.motion.mean, step.motion.covariance)
         reason = self._objection(belief, pose, coasting=step.measured and self.state == "tracking")
         self.state = "tracking" if not reason else "searching" if self.state == "searching" else "lost"
         if best and pose:

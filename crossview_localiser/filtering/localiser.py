@@ -9,7 +9,7 @@ import numpy as np
 
 from crossview_localiser.filtering.belief import Belief, Hypothesis
 from crossview_localiser.filtering.calibration import SelfCalibration
-from crossview_localiser.filtering.fusion import Observations, Update
+from crossview_localiser.filtering.fusion import Observations
 from crossview_localiser.filtering.gate import Estimate, Gate
 from crossview_localiser.filtering.particles import Particles
 from crossview_localiser.filtering.search import Search
@@ -91,7 +91,8 @@ class Localiser:
         """Carry the best guess over to a newer map, as a hint."""
         best = self.belief.best
         self._use(frame, measurements)
-        self.start(best and self.hint(best.pose.mean.tolist()), age=0.0 if self.belief.is_sure else math.inf)
+        hint = self.hint(best.pose.mean.tolist()) if best else None
+        self.start(hint, age=0.0 if self.belief.is_sure else math.inf)
 
     def camera_fell_silent(self) -> Estimate:
         self.health.condition, self.belief, self.update_requested = "silent", self.belief.doubted(), True
@@ -117,7 +118,6 @@ class Localiser:
     def _use(self, frame: MapFrame, measurements: Sequence[Measurement]) -> None:
         self._measurements, self._failure = measurements, [_FAILURE[1]] * len(measurements)
         self._guided = self._settings.filter == "guided"
-        self._checks_every_frame = self._guided and all(each.is_quick for each in measurements)
         self.radius = min(each.convergence_radius for each in measurements)
         side = min(each.search_side for each in measurements)
         self.search = Search(frame, side, 2 * self._height, self._counts[0] // 2, self._rng)
@@ -130,19 +130,15 @@ class Localiser:
         return not (last and 0 < view.stamp - last.stamp < period and last.likeness(view) > DIFFERENT)
 
     def _updated(self, step: Step, observations: Observations | None) -> Belief:
-        posteriors: list[tuple[Particles, Update | None]] = []
+        posteriors, most = [], self._counts[1]
         for each in self.belief.hypotheses:
-            predicted = each.particles.resampled(self._counts[1], self._rng).moved(
-                step.sample(self._counts[1], self._rng)
-            )
+            predicted, weighed = each.particles.resampled(most, self._rng).moved(step.sample(most, self._rng)), None
             if observations and self._guided:
                 prior, expected = each.particles.predicted(step.modes), each.ratio if each.log_odds >= 0 else -np.inf
-                posteriors.append(
-                    (predicted, update(prior, observations, self._counts, each.proven, expected, self._rng))
-                )
-            else:  # the paper's filter weighs only the predicted particles
-                weighed = observations and observations.weigh(predicted.poses, predicted.log_weights, not each.proven)
-                posteriors.append((predicted, weighed))
+                weighed = update(prior, observations, self._counts, each.proven, expected, self._rng)
+            elif observations:  # the paper's filter weighs only the predicted particles
+                weighed = observations.weigh(predicted.poses, predicted.log_weights, not each.proven)
+            posteriors.append((predicted, weighed))
         return self.belief.updated(posteriors, self._novelty(step))
 
     def _novelty(self, step: Step) -> float:

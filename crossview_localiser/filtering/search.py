@@ -60,7 +60,8 @@ class Search:
         assert self._observations
         seen, heading, corner = self._observations, self.heading, self._corners[self._turn % len(self)]
         self._turn, self._searched, self.remaining = self._turn + 1, self._searched + 1, self.remaining - 1
-        region = Region(*corner, *(corner + self._size), heading and (heading[0] + seen.viewpoint[2], heading[1]))
+        (left, bottom), (right, top) = corner, corner + self._size
+        region = Region(left, bottom, right, top, heading and (heading[0] + seen.viewpoint[2], heading[1]))
         log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * heading[1] if heading else np.inf))
 
         def born(peaks: list[Gaussian]) -> list[Update]:
@@ -72,9 +73,8 @@ class Search:
             return [birth(peak, log_volume, seen, self._particles, self._rng) for peak in allowed]
 
         found = born(seen.search(region))
-        if best := max(
-            (each for each in [leader, *found] if each and each.ratio > 0), key=lambda each: each.peak, default=None
-        ):
+        if fitting := [each for each in (leader, *found) if each and each.ratio > 0]:
+            best = max(fitting, key=lambda each: each.peak)
             known = [each.particles.gaussian for each in (best, *found)]
             alike = seen.look_alikes(known[0].mean, best.working, region)
             found += born([peak for peak in alike if not any(peak.overlaps(each, 3) for each in known)])

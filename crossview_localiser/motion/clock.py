@@ -9,7 +9,7 @@ _LEAST, _SIGMAS = 0.05, 5  # seconds and sigmas, below which an offset is not re
 
 
 class ClockOffset:
-    """If images are taken `t` later than stamped, each turn between two fixes gains `t` times the change in yaw rate."""
+    """If images are taken `t` later than stamped, a turn between fixes gains `t` times the change in yaw rate."""
 
     def __init__(self) -> None:
         self._steps: deque[tuple[float, float, float, float]] = deque(maxlen=_STEPS)

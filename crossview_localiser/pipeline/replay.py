@@ -55,7 +55,7 @@ def views(
 ) -> Iterator[tuple[float, View | str, float]]:
     """Each image's stamp, its view or why it has none, and the milliseconds of segmenting.
 
-    Images within `every` seconds of the last view are passed over. If none makes a view, the commonest reason is raised.
+    Images within `every` seconds of the last view are passed over. If none makes a view, the usual reason is raised.
     """
     mask_files = list_images(masks) if masks else []
     if masks and len(mask_files) != len(recording):

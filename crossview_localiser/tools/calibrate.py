@@ -109,7 +109,7 @@ def _candidates(steps: Steps, site: SiteMap, knows_height: bool, knows_pitch: bo
 
 
 def _by_ground_motion(steps: Steps) -> tuple[float, float | None] | None:
-    """The pitch at which the ground, laid flat, moves as one piece; and the height at which it moves as the wheels do."""
+    """The pitch at which the flattened ground moves as one piece, and the height at which it moves with the wheels."""
     pairs = list(itertools.pairwise(steps))[:: max(1, len(steps) // _PAIRS)][:_PAIRS]
     scores, heights = np.zeros(len(_PITCHES)), [list[float]() for _ in _PITCHES]
     for (n, pitch), ((first, start), (second, end)) in itertools.product(enumerate(_PITCHES), pairs):

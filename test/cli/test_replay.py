@@ -72,7 +72,8 @@ def test_replay_tracks_and_writes_its_four_files(replay, tmp_path):
 
 def test_the_demo_runs_without_torch_or_ros(tmp_path):
     script = (
-        "import sys; from crossview_localiser.tools.cli.main import main; assert main(['demo', '--out', 'démo <b>']) == 0;"
+        "import sys; from crossview_localiser.tools.cli.main import main;"
+        "assert main(['demo', '--out', 'démo <b>']) == 0;"
         "assert not {'torch', 'transformers', 'rclpy'} & sys.modules.keys()"
     )
     said = subprocess.run(
@@ -206,12 +207,12 @@ def test_whatever_is_missing_or_wrong_gets_one_line_and_no_output(crossview, dri
         ([tmp_path / "absent", site], "does not exist"),
         ([bag, "--map=absent.tif"], "absent.tif does not exist"),
         ([bag, f"--map={tmp_path / 'grid.yaml'}"], "occupancy grid"),
-        ([bag, f"--map={tmp_path / 'orbit.yaml'}"], "measurement=birdseye"),
+        ([bag, f"--map={tmp_path / 'orbit.yaml'}", "--set=measurement=landmarks"], "measurement=auto"),
         ([bag, site, "--camera=absent.yaml"], "calibration absent.yaml"),
-        ([bag, site, "--set=embedding.model=absent"], "absent/model.json"),
+        ([bag, site, "--set=birdseye.model=absent"], "absent/model.json"),
         ([bag, site, "--set=max_particle=9"], "did you mean 'max_particles'"),
         ([bag, site, "--set=max_particles=9000000"], "100000"),
-        ([bag, site, "--set=measurement=lidar"], "choose from"),
+        ([bag, site, "--set=measurement=lidar"], "choose auto, or from"),
         ([bag, site, "--set=base_frame_id=chassis"], "no transform from 'chassis'"),
         ([bag, site, f"--masks={drive}"], "1 masks for the bag's 16"),
         ([record(tmp_path / "bag", images[:2], camera=None), site], "no CameraInfo"),

@@ -1,94 +1,116 @@
+"""The embedding per pixel, with the shipped networks."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.maps.layers import Elevation
-from crossview_localiser.measurement.birdseye.likelihood import Birdseye
-from crossview_localiser.measurement.birdseye.warp import lay_flat
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.layers import AerialMap, SiteMap
+from crossview_localiser.measurement.birdseye.atlas import TILE, Atlas
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.locate import locate
-from crossview_localiser.tools.benchmarks.rendered import rendered_site, rendered_view
-from crossview_localiser.tools.simulation.plan import SitePlan
 from crossview_localiser.tools.simulation.scenario import Scenario
-from support import distance, parts
+from support import distance, meadow, parts, rendered, yard
 
-MEADOW = SitePlan("trail", 2.0, (45, 30), 0.0, (0.05, 0.5), 1.5, 0.02, walled=False)
 BIRDSEYE = parts(measurement="birdseye")
 
 
-def trail(seed=0, plan=MEADOW, frames=10, panorama=True):
-    scenario = Scenario.random("trail", seed, frames, plan)
-    scenario = scenario.with_panorama() if panorama else scenario
-    scenario = replace(scenario, renderer=replace(scenario.renderer, samples=1))
-    views = [rendered_view(scenario, BIRDSEYE, tick, seen.image) for tick, seen in scenario.pictures()]
-    return scenario, rendered_site(scenario, BIRDSEYE), views
+def errors_published(scenario, site, views, factory=BIRDSEYE):
+    localiser, drive = factory.localiser(site, scenario.mount.height), scenario.drive
+    poses = [localiser.step(view, Odometry(drive.odometry[10 * n])).pose for n, view in enumerate(views)]
+    return [distance(pose.mean, drive.planar[10 * n]) for n, pose in enumerate(poses) if pose]
+
+
+def fitted(scenario, site, view, n):
+    """The error of the fit from a prior around the truth, and the log-likelihood ratio there."""
+    truth, height = se2.compose(scenario.drive.planar[10 * n], view.viewpoint), scenario.mount.height
+    observation = BIRDSEYE.measurements(site, height)[0].observe(view)
+    (peak,) = observation.propose(Gaussian.around(truth + height * np.array([0.05, -0.05, 0]), 0.1 * height, 0.03))
+    return distance(peak.mean, truth), observation.log_likelihood(peak.mean[None])[0]
 
 
 @pytest.fixture(scope="module")
-def meadow():
-    return trail()
+def rocky():
+    return rendered(yard(seconds=3), BIRDSEYE)
 
 
-def poses_published(scenario, site, views):
-    localiser = BIRDSEYE.localiser(site, 2.0)
-    estimates = [
-        localiser.step(view, Odometry(pose)) for view, pose in zip(views, scenario.drive.odometry[::10], strict=True)
-    ]
-    return [
-        (each.pose.mean, truth) for each, truth in zip(estimates, scenario.drive.planar[::10], strict=True) if each.pose
-    ]
+@pytest.mark.parametrize(("panorama", "descriptor"), [(True, "learnt"), (False, "learnt"), (True, "correlation")])
+def test_the_rover_is_found_and_held_on_ground_without_rocks(panorama, descriptor):
+    factory = parts(measurement="birdseye", birdseye__descriptor=descriptor)
+    errors = errors_published(*(meadow() if panorama else meadow(frames=14, panorama=False)), factory)
+    assert len(errors) >= 6
+    assert max(errors) < 1
 
 
-@pytest.mark.parametrize("panorama", [True, False])
-def test_the_rover_is_found_and_held_on_ground_without_rocks(panorama, meadow):
-    published = poses_published(*(meadow if panorama else trail(frames=14, panorama=False)))
-    assert len(published) >= 6
-    assert max(distance(*pair) for pair in published) < 1
+@pytest.mark.parametrize("kind", ["slabs", "yard"])
+def test_the_defaults_track_on_bedrock_and_among_weeds(kind):
+    scenario, site, views = rendered(Scenario.random(kind, 0, 6), parts())
+    errors = errors_published(scenario, site, views, parts())
+    assert len(errors) >= 4
+    assert max(errors) < 0.2 * scenario.mount.height
 
 
-def test_nothing_is_published_on_another_meadows_map(meadow):
-    assert not poses_published(meadow[0], trail(seed=1, frames=1)[1], meadow[2])
+def test_nothing_is_published_on_another_meadows_map():
+    assert not errors_published(meadow()[0], meadow(seed=1, frames=1)[1], meadow()[2][:5])
 
 
-def test_locate_gives_distinct_places_with_the_right_one_first(meadow):
-    scenario, site, views = meadow
+def test_locate_gives_distinct_places_with_the_right_one_first():
+    scenario, site, views = meadow()
     places, _ = locate(BIRDSEYE.localiser(site, 2.0), views[3])
     assert len(places) >= 5
     assert distance((places[0].x, places[0].y), scenario.drive.planar[30]) < 0.7
 
 
-@pytest.mark.parametrize("descriptor", ["sift", "surf", "freak", "phow"])
-def test_each_of_the_papers_descriptors_prefers_the_true_pose(descriptor, meadow):
-    scenario, site, views = meadow
-    matcher, beaten = Birdseye(site.aerial, 2.0, descriptor, None), []
-    for view, truth in zip(views[3::2], scenario.drive.planar[30::20], strict=True):
-        match = matcher.observe(view).flat
-        beaten.append(np.mean(match.chance < match.scorer.scores(matcher.to_pixels(truth[None]))))
-    assert np.median(beaten) > 0.9
+def test_a_copy_of_the_ground_is_a_rival(rocky):
+    scenario, site, views = rocky
+    frame, image = replace(site.frame, width=2 * site.frame.width), np.hstack([scenario.aerial.image] * 2)
+    places, confirmed = locate(
+        BIRDSEYE.localiser(SiteMap(frame, None, AerialMap.from_image(image, frame)), 0.6), views[1]
+    )
+    assert not confirmed
+    assert abs(places[0].x - places[1].x) == pytest.approx(site.frame.size[0], abs=0.05)
 
 
-def test_what_stands_up_is_left_out(meadow):
-    view = meadow[2][0]
-    image = view.image.copy()
-    image[120:200, 300:340] = (20, 25, 70)  # a wall ahead, whose foot is 4.8 m away
-    weight = lay_flat(replace(view, image=image), 48, 0.25).weight
-    assert weight[48, 48 + 14] > 0.9
-    assert not weight[48, 48 + 23 :].any()
-    assert weight[48, 48 - 40] > 0.9
+def test_a_passer_by_costs_only_the_ground_that_he_hides(rocky, rng):
+    scenario, site, views = rocky
+    image = views[1].image.copy()
+    image[60:, 380:520] = rng.integers(0, 255, (30, 14, 3)).repeat(10, axis=0).repeat(10, axis=1)
+    (_, whole), (error, hidden) = (
+        fitted(scenario, site, view, 1) for view in (views[1], replace(views[1], image=image))
+    )
+    assert error < 0.03
+    assert hidden > 0.4 * whole > 10
+
+
+@pytest.mark.parametrize("degrees", [-2, 2])
+def test_the_grounds_tilt_is_fitted_with_the_pose(degrees, rocky):
+    scenario, site, views = rocky
+    tilted = replace(views[1], mount=replace(scenario.mount, pitch=scenario.mount.pitch + np.radians(degrees)))
+    (_, level), (error, ratio) = (fitted(scenario, site, view, 1) for view in (views[1], tilted))
+    assert error < 0.05
+    assert ratio > 0.6 * level
 
 
 def test_an_elevation_model_sharpens_the_match_on_hills():
-    scenario, site, views = trail(plan=replace(MEADOW, slope=0.12), frames=4)
-    xy = site.frame.to_xy(np.dstack(np.meshgrid(range(site.frame.width), range(site.frame.height))))
-    fits = []
-    for elevation in (None, Elevation(scenario.renderer.site.terrain.height(xy), site.frame)):
-        matcher = Birdseye(site.aerial, 2.0, "correlation", elevation)
-        truths = [
-            se2.compose(truth, view.viewpoint) for view, truth in zip(views, scenario.drive.planar[::10], strict=True)
-        ]
-        fits.append(
-            sum(matcher.observe(view).log_likelihood(truth[None])[0] for view, truth in zip(views, truths, strict=True))
-        )
-    assert fits[1] > fits[0] + 4
+    scenario, site, views = meadow(frames=4, slope=0.12)
+    level, draped = (
+        sum(fitted(scenario, replace(site, elevation=elevation), view, n)[1] for n, view in enumerate(views))
+        for elevation in (None, scenario.elevation)
+    )
+    assert draped > level + 4
+
+
+def test_tiles_join_without_a_seam_and_are_embedded_once(rng, monkeypatch):
+    image = rng.integers(0, 255, (150, 250, 3), np.uint8).repeat(2, axis=0).repeat(2, axis=1)
+
+    def atlas(picture):
+        return Atlas(AerialMap.from_image(picture, MapFrame(*picture.shape[1::-1], 0.02)), BIRDSEYE.embedder, [1])
+
+    across_a_seam = atlas(image).window(0, 100, 132, TILE - 16, TILE + 16)
+    within_a_tile = atlas(image[:, 100:].copy()).window(0, 100, 132, TILE - 116, TILE - 84)
+    assert np.abs(across_a_seam - within_a_tile).max() < 0.1 * np.abs(across_a_seam).max()
+    monkeypatch.setattr(BIRDSEYE.embedder, "aerial", None)
+    assert np.array_equal(atlas(image).window(0, 100, 132, TILE - 16, TILE + 16), across_a_seam)

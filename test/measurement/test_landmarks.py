@@ -88,6 +88,20 @@ def test_by_chance_a_blob_scores_no_better_than_even(rng):
     assert 0.6 < np.mean(np.exp(means)) / len(poses) < 1.05
 
 
+def test_false_blobs_cost_the_same_wherever_they_come_in_the_order():
+    observation, truth = observed(sketched(), 20)
+    false, clean = blobs_of(*((60 + 85 * n, 300 + 6 * n, 16) for n in range(7))), observation.blobs
+
+    def score(*groups):
+        blobs = clean._make(
+            [*(np.concatenate(part) for part in zip(*(each[:-1] for each in groups), strict=True)), clean.pixel]
+        )
+        return LandmarkObservation(observation.source, observation.view, blobs).log_likelihood(truth[None])[0]
+
+    assert score(false, clean) == pytest.approx(score(clean, false), abs=1)
+    assert score(false, clean) > score(clean) - 14
+
+
 def test_an_elevation_model_explains_rough_ground():
     masks = DamagedMasks(Scenario.random("mars", 2, 12, replace(YARD, slope=0.13)))
     frame = masks.site.frame.coarsened(0.1)

@@ -196,7 +196,7 @@ def test_faults_while_driving(launch, start, rover, drive):
     rover.play(recorded(bag, 0, 6))
     wait_for(lambda: DRIVE.stamps[50] in rover.poses(), "the last frame's pose")
     assert len(rover.poses()) >= 4
-    assert "no newer" in rover.diagnosis("/crossview/localiser")["last fault"]
+    assert "out of step" in rover.diagnosis("/crossview/localiser")["last fault"]
 
     # AMCL's services, and a hint from RViz.
     rover.call(Empty, "/crossview/reinitialize_global_localization")

@@ -1,6 +1,7 @@
 """What several test files share."""
 
 import csv
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.settings import Settings
+from crossview_localiser.tools.benchmarks.rendered import rendered_trial
 from crossview_localiser.tools.simulation.damaged import DamagedMasks
 from crossview_localiser.tools.simulation.plan import SitePlan
 from crossview_localiser.tools.simulation.scenario import Scenario
@@ -25,6 +27,21 @@ def yard(seed=4, seconds=FRAMES):
 @cache
 def sketched(seed=4, seconds=30):
     return DamagedMasks(yard(seed, seconds))
+
+
+@cache
+def meadow(seed=0, frames=10, panorama=True, slope=0.02):
+    """A scenario on grass with paths and no rocks, its map and its views."""
+    scenario = Scenario.random(
+        "trail", seed, frames, SitePlan("trail", 2.0, (45, 30), 0, (0.05, 0.5), 1.5, slope, False)
+    )
+    return rendered(scenario.with_panorama() if panorama else scenario, parts(measurement="birdseye"))
+
+
+def rendered(scenario, factory):
+    scenario = replace(scenario, renderer=replace(scenario.renderer, samples=1))
+    trial = rendered_trial(scenario, factory)
+    return scenario, trial.site, [moment.view for moment in trial.moments]
 
 
 def parts(**changes):

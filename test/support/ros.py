@@ -174,7 +174,7 @@ class Rover:
     def wait_for_map(self):
         for namespace in self._namespaces:
             wait_for(
-                lambda ns=namespace: self.diagnosis(f"/{ns}/localiser").get("message", "").startswith("no masks"),
+                lambda ns=namespace: self.diagnosis(f"/{ns}/localiser").get("message", "").startswith("camera silent"),
                 "the map",
             )
 

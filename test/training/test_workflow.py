@@ -112,7 +112,8 @@ def test_video_motive_and_a_photo_become_a_model_that_localises(crossview, tmp_p
     assert crossview.json("retrieval", "pairs", "--split=train", "--set=embedding.model=model")["top_5"] > 80
 
     start = SCENARIO.drive.planar[20]
-    crossview("replay", "bag", "--map=map.yaml", "--set=embedding.model=model", "--initial-pose", *start, "--out=out")
+    fused = ["--set=measurement=embedding,landmarks", "--set=embedding.model=model"]
+    crossview("replay", "bag", "--map=map.yaml", *fused, "--initial-pose", *start, "--out=out")
     scores = crossview.json("evaluate", "out/poses.tum", "bag/truth.tum")
     assert scores["poses"] > 60
     assert scores["median_m"] < 0.08
@@ -177,6 +178,16 @@ def test_adapting_to_a_bag_gives_a_segmenter_that_runs(crossview, drive, tmp_pat
     assert 0 < (after["segmenter.logits.weight"] - before["segmenter.logits.weight"]).abs().max() < 0.01
     crossview("segment", drive / "map.png", f"--set=compact.model={tmp_path / 'site'}", "--out", tmp_path)
     assert (tmp_path / "map.png").exists()
+
+
+def test_the_embedding_per_pixel_learns_from_renders_and_photographs_and_then_runs(crossview, drive, tmp_path, rng):
+    write_image(tmp_path / "textures" / "soil.jpg", cv2.blur(rng.integers(0, 255, (256, 256, 3), np.uint8), (3, 3)))
+    training = ["--textures", tmp_path / "textures", "--pairs=40", "--steps=40", "--batch=4", "--out", tmp_path / "run"]
+    first, last = first_and_last_loss(crossview("train", "birdseye", *training))
+    assert last < first - 0.1
+    crossview("export", tmp_path / "run", "--out", tmp_path / "model")
+    view = [drive / "map.png", "--map", drive / "map.yaml", "--set=camera.model=equirectangular", *MOUNT]
+    assert not crossview.json("locate", *view, f"--set=birdseye.model={tmp_path / 'model'}")["confirmed"]
 
 
 def test_the_dinov2_head_learns_from_renders(crossview, tmp_path):

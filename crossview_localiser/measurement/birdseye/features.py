@@ -14,7 +14,9 @@ CHANNELS = 8
 AERIAL_INPUTS, GROUND_INPUTS = 5, 8
 BLOCK = 16  # pixels a side of the patches of a view that are matched on their own
 LARGEST = 256  # pixels a side of a picture that is embedded at once
-_OPPONENTS = np.float32([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]])
+_OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
+_ENERGIES = np.array([[1, 0, 0], [0, 1, 1]], np.float32)  # of brightness and of colour
+_NOISE = np.array([0.006, 0.015], np.float32)  # contrast that is not worth raising
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 6)
 
 
@@ -50,8 +52,8 @@ def conditioned(rgba: Array) -> Array:
     known = (rgba[..., 3] > 250).astype(np.float32)
     logs = cv2.transform(_LOGARITHM[rgba[..., :3]], _OPPONENTS)
     detail = (logs - masked_blur(logs, known, 5.0)) * known[..., None]
-    energy = masked_blur(cv2.transform(detail**2, np.float32([[1, 0, 0], [0, 1, 1]])), known, 4.0)
-    light, colour = np.moveaxis(np.sqrt(energy + np.float32([0.006, 0.015]) ** 2), -1, 0)
+    energy = masked_blur(cv2.transform(detail**2, _ENERGIES), known, 4.0)
+    light, colour = np.moveaxis(np.sqrt(energy + _NOISE**2), -1, 0)
     bright, red, yellow = np.moveaxis(detail, -1, 0)
     return np.stack([bright / light, red / colour, yellow / colour, np.tanh(3 * bright), known])
 

@@ -20,7 +20,6 @@ from crossview_localiser.measurement.birdseye.search import Guesses
 from crossview_localiser.measurement.distortion import LOOSE, Distortion, State, exchange
 from crossview_localiser.sensors.view import View
 
-P = dict(bumps=0.008)
 _DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
 
@@ -97,10 +96,10 @@ class Fitter:
     def _ground(self, pose: Array) -> Ground:
         elevation, height, level = self.elevation, self.view.mount.height, self.view.level_from_heading
         if elevation is None:
-            return Ground(level, np.zeros((1, 1)), np.zeros((2, 3)), height, P["bumps"])
+            return Ground(level, np.zeros((1, 1)), np.zeros((2, 3)), height)
         if self.view.attitude is None:
             ahead, left = elevation.slope(se2.compose(self.origin, pose * (height, height, 1)), height / 2)
             level = se3.rotation(np.arctan(left), -np.arctan(ahead), 0.0)
         uv = elevation.frame.to_uv(se2.apply(self.origin, height * np.array([[1.0, 0], [0, 1], [0, 0]])))
         to_cells = np.column_stack([uv[0] - uv[2], uv[1] - uv[2], uv[2]])
-        return Ground(level, np.asarray(elevation.heights, float), to_cells, height, P["bumps"])
+        return Ground(level, np.asarray(elevation.heights, float), to_cells, height)

@@ -68,14 +68,14 @@ def lay_out(camera: Camera, mount: Mount, pixels: tuple[float, ...]) -> Layout |
 
     tables, geometry, cells = [], [], []
     for level, (scale, centre) in enumerate(zip(scales, centres, strict=True)):
-        xy = projection.grid_points(centre, rows, columns) / scale
+        xy = projection.grid_points(centre, (rows, columns)) / scale
         table = projection.lookup_table(camera, np.dstack([xy, -np.ones_like(xy[..., 0])]) @ turn.astype(np.float32))
         distance = np.hypot(xy[..., 0], xy[..., 1])
         table[(distance < blind) | (distance > reach[level] + 4 / scale)] = np.nan
         share = np.isfinite(table[..., 0]).reshape(rows // BLOCK, -1, columns // BLOCK, 3 * BLOCK).mean(axis=(1, 3))
         cells += [(level, BLOCK * row, BLOCK * column) for row, column in np.argwhere(share > 0.2).tolist()]
         tables.append(table)
-        geometry.append(viewing_geometry(projection.grid_points(centre, rows, columns, 1), scale, camera.fy))
+        geometry.append(viewing_geometry(projection.grid_points(centre, (rows, columns), 1), scale, camera.fy))
     if not cells:
         return None
     levels, tops, lefts = np.array(cells).T

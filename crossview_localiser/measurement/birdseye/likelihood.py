@@ -23,10 +23,10 @@ from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.measurement.measurement import Region, Review, distinct
 from crossview_localiser.sensors.view import View
 
-P = dict(tilts=1, guesses=100, small=330, large=800)
 _FINEST, _COARSEST = 100, 3.4  # pixels a camera height, between which the pyramid's levels lie
 _REGION = 90.0  # camera heights a side
-_FITS, _PLACES = 12, 6  # of a search's guesses, those that are fitted in full; and those that it gives
+_SMALL, _LARGE = 330, 800  # pixels a side of a region, at the first level that is searched and at the last
+_SIFTED, _FITS, _PLACES = 100, 12, 6  # of a search's guesses: those fitted roughly, in full, and given
 _DECISIVE = 3.0  # times the next best place's score: a finer level need not be searched
 _OVERCONFIDENCE = 1.2, 3.0  # at least, and before any search has measured it
 _BEYOND_THE_FIT = -8.0  # the log-likelihood ratio of a pose that no fit has reached
@@ -47,7 +47,7 @@ class Birdseye:
         self.convergence_radius = 0.3 * camera_height + self.frame.resolution
         # Under another sun, all shading moves one way.
         self.floor = float(np.hypot(0.004 * camera_height, 0.35 * self.atlas.pixels[0])), 0.002
-        self.search_side = max(_REGION * camera_height, P["small"] * self.atlas.pixels[-1])
+        self.search_side = max(_REGION * camera_height, _SMALL * self.atlas.pixels[-1])
         self.overconfidence = _OVERCONFIDENCE[1]
         """What scores are divided by. Blocks count as independent, which one stone seen at four levels is not."""
 
@@ -98,16 +98,15 @@ class BirdseyeObservation:
         source, area = self.source, region.area
         fits: list[Fit] = []
         for level in self._levels(region):
-            tilts = 5 if math.sqrt(area) / source.atlas.pixels[level] < 1.3 * P["small"] else P["tilts"]
+            tilts = 5 if math.sqrt(area) / source.atlas.pixels[level] < 1.3 * _SMALL else 1
             fits = self._best(fits + self._fitted(self._guesses(self.vectors[level], region, level, tilts), level))
             if len(fits) > 1 and fits[0].ratio > _DECISIVE * max(fits[1].ratio, 10):
                 break
-        self.__dict__["found"] = fits
         # The best place may be true and the next its look-alike. The third shows what a coincidence scores here,
         # which should be less than the log of the number of places that were tried.
         if len(fits) > 2:
             tried = math.log(area / self._units[0] ** 2 * 2 * np.pi) + fits[2].prior.log_density(fits[2].posterior.mean)
-            source.overconfidence = max(_OVERCONFIDENCE[0], fits[2].ratio / max(tried - 2, 2))
+            source.overconfidence = max(_OVERCONFIDENCE[0], fits[2].ratio / max(float(tried) - 2, 2.0))
         self.fits.extend(fits)
         return [self._in_map(fit) for fit in fits if region.admits(fit.posterior.mean[2] + source.origin[2])]
 
@@ -115,17 +114,11 @@ class BirdseyeObservation:
         """A search with the map's own embedding in place of the view's, which needs no tilt and has no noise."""
         layout, level = self.fitter.layout, self._levels(region)[0]
         local = se2.between(self.source.origin, pose) / self._units * (layout.scales[level], layout.scales[level], 1)
-        uv = (
-            se2.apply(local, projection.grid_points(layout.centres[level], *self.vectors.shape[1:3], 1)) * (1, -1) - 0.5
-        )
-        (left, top), (right, bottom) = (
-            np.floor(uv.min(axis=(0, 1))).astype(int),
-            np.ceil(uv.max(axis=(0, 1))).astype(int),
-        )
-        halves = np.dsplit(self.source.atlas.window(level, top, bottom + 1, left, right + 1), 2)
-        mapped = (
-            np.dstack([look_up(half, uv - (left, top)) for half in halves]) * self.vectors[level].any(axis=2)[..., None]
-        )
+        uv = se2.apply(local, projection.grid_points(layout.centres[level], self.vectors.shape[1:], 1)) * (1, -1) - 0.5
+        (left, top), (right, bottom) = np.floor([uv.min(axis=(0, 1)), uv.max(axis=(0, 1)) + 2]).astype(int)
+        halves = np.dsplit(self.source.atlas.window(level, top, bottom, left, right), 2)
+        mapped = np.dstack([look_up(half, uv - (left, top)) for half in halves])
+        mapped *= self.vectors[level].any(axis=2)[..., None]
         guesses = self._guesses(mapped, region, level, 1)
         if guesses is None:
             return []
@@ -144,8 +137,8 @@ class BirdseyeObservation:
     def _levels(self, region: Region) -> range:
         """Those at which a region can be searched, from the coarsest."""
         sides = math.sqrt(region.area) / np.array(self.source.atlas.pixels)
-        first = min(int((sides >= P["small"]).sum()), len(sides) - 1)
-        return range(first, min(first, int((sides > P["large"]).sum())) - 1, -1)
+        first = min(int((sides >= _SMALL).sum()), len(sides) - 1)
+        return range(first, min(first, int((sides > _LARGE).sum())) - 1, -1)
 
     def _guesses(self, vectors: Array, region: Region, level: int, tilts: int) -> Guesses | None:
         source, layout, top = self.source, self.fitter.layout, self.source.frame.size[1]
@@ -160,7 +153,7 @@ class BirdseyeObservation:
         if guesses is None:
             return []
         pivots = np.column_stack([se2.apply(guesses.poses, guesses.pivot), guesses.poses[:, 2]])
-        chosen = distinct(pivots, -np.arange(len(pivots)), 2 * guesses.sigmas[0], 2 * guesses.sigmas[1], P["guesses"])
+        chosen = distinct(pivots, -np.arange(len(pivots)), 2 * guesses.sigmas[0], 2 * guesses.sigmas[1], _SIFTED)
         starts = [self.fitter.guessed(guesses, index) for index in chosen]
         ratios, states = zip(*(self.fitter.match(start, 1, -5.0, max(level - 1, 0)) for start in starts), strict=True)
         best = distinct(np.array([state[:3] for state, _ in states]), np.array(ratios), 0.1, 0.03, _FITS)

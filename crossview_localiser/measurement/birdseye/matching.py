@@ -22,6 +22,7 @@ STATES = SHAPE + MODES
 _RADIUS = 10  # pixels either way that a block is searched, at most
 _GATE, _WIDEST = 2.7, 4.0  # sigmas that are searched; and the largest sigma, in pixels, that is worth searching
 _JITTER = 0.3  # a block's own error in pixels
+_BUMPS = 0.008  # the sigma of the rise that no mode describes
 _INLIER = 0.6  # the probability that a block shows what the map does
 _MOST = 400.0  # the largest likelihood ratio of one block: a few hundred chance scores can vouch for no more
 Pair = tuple[float, float]
@@ -43,7 +44,6 @@ class Ground(NamedTuple):
     heights: Array  # an elevation model in metres; a single cell for none
     to_cells: Array  # (2, 3) from x, y and 1 to its column and row
     unit: float  # the camera's height in metres
-    bumps: float  # the sigma of the rise that no mode describes
 
 
 @inner
@@ -202,7 +202,7 @@ def _gather(tiles: Tiles, blocks: Blocks, n: int, x: float, y: float, warp: Arra
         line = patch[row + (box[2] + box[3]) // 2, (box[0] + box[1]) // 2 * CHANNELS :]
         for k in range(BLOCK * CHANNELS):
             energy += line[k] * line[k]
-    return energy / (BLOCK * UNIT) ** 2
+    return float(energy) / (BLOCK * UNIT) ** 2
 
 
 @inner
@@ -243,11 +243,11 @@ def _axes(matrix: Symmetric) -> tuple[float, float, float, float]:
 
 
 @inner
-def _noise(blocks: Blocks, n: int, bumps: float) -> Symmetric:
+def _noise(blocks: Blocks, n: int) -> Symmetric:
     """A block's own error in pixels: a little either way, and along the line of sight what small bumps add."""
     u = blocks.corner[n, 0] * blocks.scale[n] + blocks.centre[n, 0]
     v = -blocks.corner[n, 1] * blocks.scale[n] + blocks.centre[n, 1]
-    rough = bumps**2 * (1 + math.hypot(u, v) / blocks.scale[n] / 3) ** 2
+    rough = _BUMPS**2 * (1 + math.hypot(u, v) / blocks.scale[n] / 3) ** 2
     return _JITTER**2 + rough * u * u, rough * u * v, _JITTER**2 + rough * v * v
 
 
@@ -326,7 +326,7 @@ def fit(
                 evidence += _multiply(sites[n], -1.0, jacobians[n], state, covariance, gain)
                 ratios[n] = 0
             mean, variance = _predict(jacobian, state, covariance, gain)
-            mean, noise = (mean[0] - origin[0], mean[1] - origin[1]), _noise(blocks, n, ground.bumps)
+            mean, noise = (mean[0] - origin[0], mean[1] - origin[1]), _noise(blocks, n)
             variance = variance[0] + noise[0], variance[1] + noise[1], variance[2] + noise[2]
             if not (0.1 < area < 8 and _axes(variance)[0] < _WIDEST**2 and math.hypot(*mean) < _RADIUS / 2):
                 continue

@@ -10,9 +10,9 @@ _FINE = 3  # samples a side of each pixel of the grid
 _MIPS = 5
 
 
-def grid_points(centre: Array, rows: int, columns: int, fine: int = _FINE) -> Array:
+def grid_points(centre: Array, shape: tuple[int, ...], fine: int = _FINE) -> Array:
     """x and y, in its pixels, of `fine` samples a side of each pixel of a grid whose x runs right and y up."""
-    x, y = ((np.arange(count * fine, dtype=np.float32) + 0.5) / fine - count / 2 for count in (columns, rows))
+    x, y = ((np.arange(count * fine, dtype=np.float32) + 0.5) / fine - count / 2 for count in shape[1::-1])
     return np.asarray(np.dstack(np.meshgrid(x, -y)) + np.asarray(centre, np.float32))
 
 

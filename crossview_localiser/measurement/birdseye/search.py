@@ -45,7 +45,7 @@ def guess_poses(
     are possible, and how far they go either way. Only the first `tilts` are tried.
     """
     vectors, centre, scale = grid
-    xy = grid_points(centre, *vectors.shape[:2], 1)
+    xy = grid_points(centre, vectors.shape, 1)
     vectors = _evened(vectors, np.hypot(xy[..., 0], xy[..., 1]) / scale, scale)
     energy = np.square(vectors).sum(axis=2)
     if energy.sum() < 1e-3:
@@ -56,12 +56,12 @@ def guess_poses(
     quarter = math.ceil(np.pi / 2 * extent / _TOLERANCE)  # headings in a right angle
     radius = math.ceil(min(2.2 * extent, math.sqrt(squared[energy > 0].max())))
 
-    axes = np.linalg.eigh(np.tensordot(vectors, vectors, [(0, 1), (0, 1)]))[1][:, -_COMPONENTS:]
+    axes = np.linalg.eigh(np.tensordot(vectors, vectors, ((0, 1), (0, 1))))[1][:, -_COMPONENTS:]
     edges = (window + math.ceil(np.hypot(*pivot) + radius) * np.array([-1, 1, -1, 1])).clip(
         0, np.repeat(atlas.shapes[level], 2)
     )
     correlator, vectors = _Correlator(atlas.window(level, *edges.tolist()) @ axes, radius), vectors @ axes
-    found, square = [], grid_points(np.zeros(2), 2 * radius + 1, 2 * radius + 1, 1)
+    found, square = [], grid_points(np.zeros(2), (2 * radius + 1,) * 2, 1)
     for tilt, yaw in itertools.product(_TILTS[:tilts], np.arange(quarter) * (np.pi / 2 / quarter)):
         yaws = yaw + np.arange(4) * np.pi / 2
         turns = np.flatnonzero(abs(se2.wrap(yaws - headings[0])) < headings[1]) if headings else np.arange(4)

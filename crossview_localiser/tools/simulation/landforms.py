@@ -98,7 +98,7 @@ def plates(ground: Canvas) -> None:
     rng, size = ground.rng, len(ground.heights)
     width, stretch = log_uniform(rng, 0.25, 1.8), log_uniform(rng, 1, 2.2)
     seeds = rng.random((int(size * stretch), size), np.float32) > (ground.cell / width) ** 2
-    labels = cv2.distanceTransformWithLabels(seeds.view(np.uint8), cv2.DIST_L2, 5)[1].astype(np.float32)
+    labels: Array = cv2.distanceTransformWithLabels(seeds.view(np.uint8), cv2.DIST_L2, 5)[1].astype(np.float32)
     v, u = np.mgrid[:size, :size].astype(np.float32)
     du, dv = (ground.noise(width, width / 5) * np.float32(0.08 * width / ground.cell) for _ in range(2))
     labels = cv2.remap(labels, u + du, (v + dv) * np.float32(stretch), cv2.INTER_NEAREST, None, cv2.BORDER_REFLECT)
@@ -169,7 +169,7 @@ def roads(ground: Canvas) -> None:
     """Paths and roads through grass, some with kerbs and painted lines."""
     rng = ground.rng
     grass = ground.patches(log_uniform(rng, 3, 15), rng.uniform(0.3, 0.8), rng.uniform(0.2, 2))
-    ground.tint += grass[..., None] * np.float32([-0.55, -0.25, -0.6]) * rng.uniform(0.3, 1.2)
+    ground.tint += grass[..., None] * np.array([-0.55, -0.25, -0.6], np.float32) * rng.uniform(0.3, 1.2)
     for _ in range(rng.integers(2, 6)):
         (line, aside), width = ground.curve(log_uniform(rng, 0.002, 0.02)), log_uniform(rng, 0.5, 5)
         dashes = [line[i : i + 6] for i in range(0, len(line) - 6, int(rng.integers(12, 30)))]
@@ -178,17 +178,17 @@ def roads(ground: Canvas) -> None:
             coats += [(dashes, 0.08, 0.5), ([line + 0.42 * side * width * aside for side in (-1, 1)], 0.07, 0.4)]
         for lines, wide, shade in coats[rng.integers(2) :]:
             ink = ground.stroke(lines, wide)[..., None]
-            ground.tint += ink * (np.float32([-0.15, 0, 0.2]) + shade - 0.85 * ground.tint)
+            ground.tint += ink * (np.array([-0.15, 0, 0.2], np.float32) + shade - 0.85 * ground.tint)
 
 
 def photographed(ground: Canvas) -> None:
     """Photographs of ground, turned and bent so that no two places are the same."""
     rng, size = ground.rng, len(ground.heights)
     v, u = np.mgrid[:size, :size].astype(np.float32) * np.float32(ground.cell)
-    first = ground.photographs[rng.integers(len(ground.photographs))]
+    first = ground.photographs[int(rng.integers(len(ground.photographs)))]
     width, cover = log_uniform(rng, 5, 30), np.zeros((size, size, 4), np.float32)
     for layer in range(3):
-        photograph = first if rng.random() < 0.7 else ground.photographs[rng.integers(len(ground.photographs))]
+        photograph = first if rng.random() < 0.7 else ground.photographs[int(rng.integers(len(ground.photographs)))]
         side = int(min(len(photograph), width / ground.cell))
         logs = np.log(cv2.resize(photograph, (side, side), interpolation=cv2.INTER_AREA) + np.float32(8))
         turn, start = rng.uniform(0, 2 * np.pi), rng.uniform(0, width, 2).tolist()

@@ -190,7 +190,8 @@ def sunlit(
     size = len(grid) * cell / _SHADOW_CELLS
     first = np.full((_SHADOW_CELLS, _SHADOW_CELLS), -1)
     links = [(0, 0)]  # (rock, next link) chains, one a cell; cells wrap around
-    for n in np.flatnonzero(casting):
+    casters: Array = np.flatnonzero(casting)
+    for n in casters:
         a, b, r = _dot(_three(rocks, n, 0), across), _dot(_three(rocks, n, 0), up), rocks[n, RADIUS]
         for i in range(math.floor((a - r) / size), math.floor((a + r) / size) + 1):
             for j in range(math.floor((b - r) / size), math.floor((b + r) / size) + 1):

@@ -121,7 +121,8 @@ class Renderer:
     ) -> Array:
         look, terrain, grid = self.look, self.site.terrain, self.site.terrain.heights[..., None]
         # A lamp stands at the bed's edge, and what is behind it casts no shadow.
-        inside = (np.abs(solids[:, :2] - self.site.size / 2) < self.site.size / 2 + 0.1 * self.site.plan.scale).all(1)
+        half = self.site.size / 2
+        inside = np.asarray((np.abs(solids[:, :2] - half) < half + 0.1 * self.site.plan.scale).all(axis=1))
         reached = [
             raycast.sunlit(
                 solids, inside | (not light.pool), look.grain, grid, terrain.cell, tuple(light.direction), points, hits

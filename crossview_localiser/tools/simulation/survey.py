@@ -26,7 +26,7 @@ class Survey:
         return cls(blur, bool(rng.random() < 0.2), int(rng.integers(4)), noise, altitude)
 
     def degrade(self, image: Array, rng: np.random.Generator) -> Array:
-        values = image.astype(np.float32)
+        values: Array = image.astype(np.float32)
         if self.grey:
             values[:] = values.mean(axis=2, keepdims=True)
         v, u = np.ogrid[: image.shape[0], : image.shape[1]]

@@ -93,6 +93,7 @@ def _sample(pair: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]
         encoded = cv2.imencode(".jpg", aerial[..., :3], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 96))])[1]
         aerial[..., :3] = cv2.imdecode(encoded, cv2.IMREAD_COLOR)
     colours = [*rng.permutation(3), 3] if rng.random() < 0.3 else [0, 1, 2, 3]
-    geometry = viewing_geometry(grid_points(np.array([x, y]), SIDE, SIDE, 1), pair["pixels_a_height"], pair["focal"])
+    xy = grid_points(np.array([x, y]), (SIDE, SIDE), 1)
+    geometry = viewing_geometry(xy, float(pair["pixels_a_height"]), float(pair["focal"]))
     seen, mapped = (conditioned(picture[..., colours]) for picture in (ground, aerial))
     return np.concatenate([seen, geometry]), mapped, 2 * SHIFT - np.array([top, left])

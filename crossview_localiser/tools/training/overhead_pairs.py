@@ -111,11 +111,11 @@ def _cut(
     distance = min(0.8 / pixel + rng.uniform(20, 55), rng.uniform(6, 9) / pixel)
     bearing = rng.uniform(-1, 1) * (np.pi if camera.model == "equirectangular" else 0.3 * camera.width / camera.fx)
     centre = distance * np.array([np.cos(bearing), np.sin(bearing)])
-    xy = se2.apply(foot, projection.grid_points(centre, SIDE, SIDE) * pixel)
+    xy = se2.apply(foot, projection.grid_points(centre, (SIDE, SIDE)) * pixel)
     directions = (np.dstack([xy, terrain.height(xy)]) - eye[:3, 3]) @ eye[:3, :3]
     ground = projection.project(chain, projection.lookup_table(camera, directions))
     wide = PAIR["aerial"].shape[0]
-    uv = frame.to_uv(se2.apply(foot, projection.grid_points(centre, wide, wide, 1) * pixel))
+    uv = frame.to_uv(se2.apply(foot, projection.grid_points(centre, (wide, wide), 1) * pixel))
     aerial = look_up(picture, uv)
     aerial[..., :3] = cv2.remap(picture, uv.astype(np.float32), None, cv2.INTER_CUBIC)[..., :3]  # type: ignore[call-overload]
     return np.array((ground, aerial, centre, 1 / pixel, camera.fx), PAIR)

@@ -1,0 +1,53 @@
+"""What the camera's health and the set-up's faults make the localiser say."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from crossview_localiser.geometry import se2
+from crossview_localiser.maps.layers import SiteMap
+from crossview_localiser.motion.clock import ClockOffset
+from crossview_localiser.motion.odometry import Odometry
+from crossview_localiser.pipeline.session import Session
+from support import parts, rendered, sketched, yard
+
+
+@pytest.mark.parametrize("measurement", ["auto", "birdseye"])
+@pytest.mark.parametrize("odometry", [True, False])
+def test_a_frozen_picture_gives_no_pose_until_its_pixels_change(measurement, odometry):
+    scenario, site, views = rendered(yard(seconds=7), factory := parts(measurement=measurement))
+    session, estimates = Session(factory), []
+    session.set_map(site)
+    for n, view in enumerate(views):
+        shown = replace(views[2], stamp=view.stamp) if n in (3, 4) else view
+        estimates.append(session.step(shown, Odometry(scenario.drive.odometry[10 * n]) if odometry else None))
+    assert [each.reason for each in estimates[2:5]] == ["", "camera frozen", "camera frozen"]
+    assert estimates[-1].state == "tracking"
+
+
+def test_a_dark_camera_is_named():
+    masks, session = sketched(), Session(parts())
+    session.set_map(masks.site)
+    view = replace(masks.view(0), mask=np.zeros((360, 640), bool), image=np.full((360, 640, 3), 2, np.uint8))
+    assert session.step(view, None).reason == "camera dark or dazzled"
+
+
+def test_a_map_at_the_wrong_scale_is_reported_with_its_true_resolution():
+    masks, session = sketched(), Session(parts())
+    frame = replace(masks.site.frame, resolution=1.2 * masks.site.frame.resolution)
+    session.set_map(SiteMap(frame, replace(masks.site.rocks, frame=frame)))
+    for tick in range(0, 300, 10):
+        session.step(
+            masks.view(tick), Odometry(se2.between(masks.scenario.drive.planar[0], masks.scenario.drive.planar[tick]))
+        )
+    assert float(session.findings["map scale"].split()[-1]) == pytest.approx(masks.site.frame.resolution, rel=0.03)
+
+
+@pytest.mark.parametrize("offset", [-0.3, 0.0, 0.2])
+def test_a_clock_offset_shows_in_the_turns(offset, rng):
+    clock, stamps = ClockOffset(), np.arange(60.0)
+    seen, measured = (np.diff(np.sin((stamps + late) / 3)) + rng.normal(0, 0.003, 59) for late in (offset, 0))
+    for n in range(59):
+        clock.add(stamps[n], stamps[n + 1], seen[n], 1.03 * measured[n])
+    assert clock.offset() == pytest.approx(offset, abs=0.04)
