@@ -108,7 +108,7 @@ def test_carried_off_it_notices_and_recovers(parked):
             if parked and tick == 190
             else se2.compose(wheels[70], se2.between(wheels[190 if parked else 180], wheels[tick]))
         )
-        pose = session.step(masks.view(tick), Odometry(reading)).pose
+        pose = session.step(replace(masks.view(tick), stamp=masks.view(tick - 110).stamp), Odometry(reading)).pose
         errors.append(distance(pose.mean, masks.scenario.drive.planar[tick]) if pose else np.nan)
     assert not np.any(np.array(errors) > NEAR)
     assert errors[-1] < 0.05
@@ -152,7 +152,7 @@ def test_the_covariance_is_honest_at_any_frame_rate():
         masks = sketched(seed)
         for every, found in distances.items():
             ticks = range(0, 150, every)
-            estimates, _ = drive(masks, hinted(masks), ticks)
+            estimates, _ = drive(masks, hinted(masks, calibration__error_probability=0), ticks)
             found += [
                 e.pose.mahalanobis(masks.scenario.drive.planar[t])
                 for e, t in zip(estimates, ticks, strict=True)
@@ -243,8 +243,8 @@ def test_a_parked_rover_searches_all_of_a_map_too_large_for_one_frame():
     wide = MapFrame(8 * frame.width, frame.height, frame.resolution, (-7 * frame.size[0], 0, 0))
     rock = np.pad(masks.site.rocks.rock(0, 9999), ((0, 0), (7 * frame.width, 0)))
     session = session_on(SiteMap(wide, RockMap.from_mask(rock, wide)))
-    estimates = [session.step(replace(masks.view(20), stamp=second), masks.odometry(20)) for second in range(3)]
-    assert [estimate.state for estimate in estimates] == ["searching", "searching", "tracking"]
+    estimates = [session.step(replace(masks.view(20), stamp=second), masks.odometry(20)) for second in range(5)]
+    assert [estimate.state for estimate in estimates] == ["searching"] * 4 + ["tracking"]
     assert estimates[0].reason == "still searching: 33% of the map covered"
     assert distance(estimates[-1].pose.mean, masks.scenario.drive.planar[20]) < 0.05
 

@@ -59,12 +59,14 @@ class Gate:
         best, settings, camera = belief.best, self.settings, self.health.condition
         limit = best.radius * (settings.coasting_factor if coasting else 1) if best else 0
         sharp = pose and pose.sigma < limit and pose.yaw_sigma < np.radians(settings.max_yaw_sigma_deg)
-        if belief.is_sure and sharp and not self.health.has_failed:
+        unconfirmed = best and best.proven and best.ratio < -belief.misfit
+        outside = self.search.beyond_the_edge(pose.mean) if pose and unconfirmed else 0.0
+        if belief.is_sure and sharp and not self.health.has_failed and outside < self.search.margin:
             return ""
         if camera in ("dark", "frozen", "silent"):
             return "camera dark or dazzled" if camera == "dark" else f"camera {camera}"
         doubts = {name for name, odds in belief.doubts.items() if odds >= np.log(belief.settings.max_risk)}
-        if best and pose and best.proven and best.ratio < -belief.misfit and not self.search.covers(pose.mean, 0):
+        if outside:
             return "off the map"
         if not self.search.has_view or not doubts:
             return "too little in view"

@@ -17,7 +17,7 @@ class Search:
     """Goes round the map in regions of at most `side` metres. `margin` is how far outside a camera still sees in."""
 
     def __init__(self, frame: MapFrame, side: float, margin: float, particles: int, rng: np.random.Generator) -> None:
-        self._frame, self._margin, self._particles, self._rng = frame, margin, particles, rng
+        self._frame, self.margin, self._particles, self._rng = frame, margin, particles, rng
         counts = np.array([math.ceil(extent / side) for extent in frame.size])
         self._size = frame.size / counts
         self._corners = np.indices(tuple(counts)).reshape(2, -1).T * self._size
@@ -38,7 +38,7 @@ class Search:
 
     def restart(self, heading: tuple[float, float] | None) -> None:
         """`heading` is the base's yaw and its sigma, if a user gave one."""
-        self.heading, self.remaining, self._searched = heading, 0, 0
+        self.heading, self.remaining, self._untried, self._searched = heading, 0, 0, 0
         self._observations: Observations | None = None
 
     def start_near(self, pose: Array) -> None:
@@ -48,7 +48,8 @@ class Search:
 
     def use(self, observations: Observations | None, motion: Gaussian) -> None:
         """Go on with a newer view, which is tried in each region at most once."""
-        self._observations, self.remaining = observations, len(self) if observations else 0
+        self._observations = observations
+        self.remaining = self._untried = len(self) if observations else 0
         if self.heading:
             self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
 
@@ -56,30 +57,37 @@ class Search:
         """The places in the next region that the view suggests, under an even prior over the whole map.
 
         They include any look-alikes of the best place so far, which is `leader` unless a better one turns up.
+        The search then goes once more round the map, for that one's.
         """
         assert self._observations
-        seen, heading, corner = self._observations, self.heading, self._corners[self._turn % len(self)]
+        seen, region = self._observations, self._region(self._turn % len(self), self._observations.viewpoint[2])
         self._turn, self._searched, self.remaining = self._turn + 1, self._searched + 1, self.remaining - 1
-        (left, bottom), (right, top) = corner, corner + self._size
-        region = Region(left, bottom, right, top, heading and (heading[0] + seen.viewpoint[2], heading[1]))
-        log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * heading[1] if heading else np.inf))
-
-        def born(peaks: list[Gaussian]) -> list[Update]:
-            allowed = (
-                peak
-                for peak in peaks
-                if self.covers(peak.mean, self._margin) and region.admits(peak.mean[2] + seen.viewpoint[2])
-            )
-            return [birth(peak, log_volume, seen, self._particles, self._rng) for peak in allowed]
-
-        found = born(seen.search(region))
+        found, self._untried = (
+            self._born(seen, seen.search(region), region) if self._untried > 0 else [],
+            self._untried - 1,
+        )
         if fitting := [each for each in (leader, *found) if each and each.ratio > 0]:
             best = max(fitting, key=lambda each: each.peak)
             known = [each.particles.gaussian for each in (best, *found)]
             alike = seen.look_alikes(known[0].mean, best.working, region)
-            found += born([peak for peak in alike if not any(peak.overlaps(each, 3) for each in known)])
+            found += self._born(seen, [new for new in alike if not any(new.overlaps(old, 3) for old in known)], region)
+            if best is not leader:
+                self.remaining = len(self) - 1
         return found
 
-    def covers(self, pose: Array, margin: float) -> bool:
+    def beyond_the_edge(self, pose: Array) -> float:
+        """Metres; zero on the map."""
         local = se2.between(self._frame.pose, pose)[:2]
-        return bool(((local > -margin) & (local < self._frame.size + margin)).all())
+        return float(np.abs(local - local.clip(0, self._frame.size)).max())
+
+    def _region(self, number: int, camera_yaw: float) -> Region:
+        (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size
+        return Region(left, bottom, right, top, self.heading and (self.heading[0] + camera_yaw, self.heading[1]))
+
+    def _born(self, seen: Observations, peaks: list[Gaussian], region: Region) -> list[Update]:
+        log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
+        return [
+            birth(peak, log_volume, seen, self._particles, self._rng)
+            for peak in peaks
+            if self.beyond_the_edge(peak.mean) < self.margin and region.admits(peak.mean[2] + seen.viewpoint[2])
+        ]

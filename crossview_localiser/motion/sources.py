@@ -98,7 +98,7 @@ class Motion:
     def _fallible(self, motion: Gaussian, key: View, view: View) -> Step:
         """Wheels slip, and odometry freezes. Wheels that go far while the view stays the same are probably spinning."""
         slip = self._settings.belief.slip_probability
-        stuck = 0.5 if self._is_far(motion) and key.likeness(view) > SAME else slip
+        stuck = 0.5 if self._is_far(motion) and key.checksum != view.checksum and key.likeness(view) > SAME else slip
         room = Gaussian.around(motion.mean, _SLIP[0] * self._height, _SLIP[1]).covariance
         slipping = Gaussian(motion.mean, motion.covariance + room + np.outer(motion.mean, motion.mean) / 4)
         return GaussianStep(motion, faults=((stuck, self.still.motion), (slip, slipping)))

@@ -74,6 +74,8 @@ class Session:
         if verdict == "rewound":
             _log.warning("time went back to %.3f: starting again", view.stamp)
             self._pending = self._initial
+            if self.localiser:
+                self.localiser.health.forget()
         if self.localiser is None:
             _log.info("the camera's mount: %s", view.mount)
             self._height = view.mount.height

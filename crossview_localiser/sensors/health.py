@@ -1,6 +1,5 @@
 """Whether a camera's frames can be used, judged on their pixels and stamps alone."""
 
-import zlib
 from collections import deque
 from typing import Literal
 
@@ -38,14 +37,17 @@ class CameraHealth:
     def has_failed(self) -> bool:
         return self.condition in ("frozen", "silent")
 
+    def forget(self) -> None:
+        """Time has gone back, so old frames will rightly come again."""
+        self._seen.clear()
+
     def judge(self, view: View, parked: bool) -> None:
         """A real sensor's noise never leaves a frame the same to the pixel. A simulator's may, if `parked`."""
         if not view.mask.any() if view.image is None else is_blank(view.image):
             self.condition = "good" if view.image is None else "dark"
             return
-        checksum = zlib.crc32(np.ascontiguousarray(view.mask if view.image is None else view.image[::2]).data)
-        if checksum not in self._seen:
-            self._seen.append(checksum)
+        if view.checksum not in self._seen:
+            self._seen.append(view.checksum)
             self._last_new, self.condition = view.stamp, "good"
         elif self.condition == "frozen" or (
             not parked and view.stamp - self._last_new > 0.98 * self._settings.frozen_after

@@ -1,5 +1,6 @@
 """What the rover saw at one instant."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -46,6 +47,10 @@ class View:
         lean = np.eye(3) if self.attitude is None else se3.rotation(*self.attitude, 0.0)
         x, y, _ = lean @ np.array([self.mount.x, self.mount.y, self.mount.height])
         return np.array([x, y, self.mount.yaw])
+
+    @cached_property
+    def checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self.mask if self.image is None else self.image[::2]).data)
 
     def mirrored(self) -> "View":
         """As the same rover would see the site's mirror image."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crossview_localiser.geometry import se2
 from crossview_localiser.maps.layers import SiteMap
 from crossview_localiser.motion.clock import ClockOffset
 from crossview_localiser.motion.odometry import Odometry
@@ -38,9 +37,7 @@ def test_a_map_at_the_wrong_scale_is_reported_with_its_true_resolution():
     frame = replace(masks.site.frame, resolution=1.2 * masks.site.frame.resolution)
     session.set_map(SiteMap(frame, replace(masks.site.rocks, frame=frame)))
     for tick in range(0, 300, 10):
-        session.step(
-            masks.view(tick), Odometry(se2.between(masks.scenario.drive.planar[0], masks.scenario.drive.planar[tick]))
-        )
+        session.step(masks.view(tick), Odometry(masks.scenario.drive.planar[tick]))
     assert float(session.findings["map scale"].split()[-1]) == pytest.approx(masks.site.frame.resolution, rel=0.03)
 
 
