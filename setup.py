@@ -1,4 +1,6 @@
+import re
 from glob import glob
+from pathlib import Path
 
 from setuptools import find_packages, setup
 
@@ -9,13 +11,13 @@ TRAIN = [*FOUNDATION, "onnx", "tensorboard"]
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version=re.findall(r'__version__ = "(.*)"', Path(NAME, "__init__.py").read_text())[0],
     description="Localises a planetary rover in an aerial map from one camera",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
     # crossview_localiser/models is a link to models/, so that every kind of install finds the weights.
-    package_data={NAME: ["py.typed", "tools/evaluation/report.html", "models/*/*"]},
+    package_data={NAME: ["py.typed", "tools/evaluation/report.html", "tools/evaluation/report.js", "models/*/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -36,6 +38,7 @@ setup(
         'onnxruntime>=1.16; platform_machine != "aarch64"',
         "opencv-contrib-python-headless>=4.8",
         "pillow>=10.1",
+        "plotly>=5.24",
         "pydantic>=2.7",
         "pyyaml",
         "rasterio>=1.3",
@@ -50,7 +53,7 @@ setup(
         "torch": TORCH,
         "foundation": FOUNDATION,
         "train": TRAIN,
-        "test": ["pytest", "hypothesis"],
+        "test": ["pytest", "hypothesis", "playwright"],
     },
     entry_points={
         "console_scripts": [

@@ -15,6 +15,8 @@
     global_frame_id: map
     odom_frame_id: odom
     base_frame_id: base_link
+    datum: ""                         # "X Y" in the map's coordinates, to be the published frame's origin
+    two_d_mode: true                  # false adds height, roll and pitch
     tf_broadcast: true
     transform_tolerance: 1.0          # seconds by which map -> odom is post-dated
     min_obstacle_size: 0.1            # metres across: smaller rocks are left out of obstacle_map
@@ -28,7 +30,7 @@
     # initial_sigma: 0.3              # metres of doubt in an initial pose
     initial_sigma_deg: 10.0
 
-    camera:
+    camera:                           # a second camera has the same under camera2, and so on
       # The mount, where TF has none or is wrong. Each value replaces TF's own.
       # height: 0.5
       # pitch_deg: 15.0               # down
@@ -56,7 +58,8 @@
       hint_lifetime: 60.0             # seconds after which a saved pose counts half
       look_alike_tolerance: 0.25      # scores that differ by less than this share are a tie
       correlation_length: 2.0         # camera heights of driving that make a view new
-      check_period: 0.1               # seconds between the frames that are weighed
+      check_period: 0.1               # seconds between the frames that are segmented and weighed
+      ample_ratio: 30.0               # log-likelihood ratio from which one measurement is used alone
       max_hypotheses: 8
     gate:
       max_yaw_sigma_deg: 8.5

@@ -2,4 +2,5 @@
 
 from crossview_localiser.environment import confine_libraries
 
+__version__ = "0.1.0"
 confine_libraries()

@@ -1,10 +1,11 @@
 """Starts the segmentation, map and localiser nodes. `ros2 launch ... --show-args` lists the arguments."""
 
 import os
+import re
 import uuid
 
 from ament_index_python.packages import get_package_share_directory
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.events.process import ProcessExited
 from launch.launch_context import LaunchContext
 from launch.launch_description import LaunchDescription
@@ -17,12 +18,15 @@ NODES = ("segmentation", "map", "localiser")
 CANNOT_RUN = 2  # a node's exit status for a fault that a respawn would not mend
 
 ARGUMENTS = {
-    "map": ("", "A GeoTIFF, an image with a world file, or a YAML. Empty: wait for the aerial topics"),
+    "map": ("", "A GeoTIFF, a map YAML or an OpenDroneMap project. Empty: wait for the aerial topics"),
     "map_rocks": ("", "A corrected rock map, in place of segmenting the map"),
     "dem": ("", "An elevation model"),
     "initial_pose": ("", 'A hint, "X Y YAW" in metres and radians. Empty: search the whole map'),
-    "image_topic": ("/camera/image_raw", "Raw, or its /compressed twin, whichever is published"),
-    "camera_info_topic": ("", "Empty: camera_info beside the image topic"),
+    "initial_fix": ("", 'A hint, "LATITUDE LONGITUDE" in degrees, and optionally the yaw in radians'),
+    "datum": ("", '"X Y" in the map\'s coordinates, which becomes the origin of the published frame'),
+    "two_d_mode": ("", "false: poses carry height, roll and pitch"),
+    "image_topic": ("/camera/image_raw", 'Raw, or its /compressed twin, whichever is published. "A B" for two cameras'),
+    "camera_info_topic": ("", "One for each image topic. Empty: camera_info beside it"),
     "odom_topic": ("/odom", "nav_msgs/Odometry, optional"),
     "imu_topic": ("/imu/data", "sensor_msgs/Imu with an orientation, optional"),
     "aerial_image_topic": ("/aerial/image", "sensor_msgs/Image of the site from above"),
@@ -32,12 +36,39 @@ ARGUMENTS = {
     "use_sim_time": ("false", "Follow /clock, as when a bag plays"),
     "namespace": ("crossview", "Of the nodes and all that they publish"),
     "nodes": (" ".join(NODES), "Which of them to start on this machine"),
+    "autostart": ("", "false: wait for a lifecycle manager"),
+    "nav2": ("", "true: answer to AMCL's node, topic and service names too"),
     "rviz": ("false", "Start RViz with the shipped layout"),
 }
 
 
-def stop_if_unmendable(event: ProcessExited, _: LaunchContext) -> list[Shutdown]:
-    return [Shutdown(reason=f"{event.process_name} cannot run")] if event.returncode == CANNOT_RUN else []
+TEXTS = ("map", "map_rocks", "dem", "initial_pose", "initial_fix", "datum")
+SWITCHES = ("two_d_mode", "autostart", "nav2", "use_sim_time")
+
+
+def stop_if_unmendable(event: ProcessExited, _: LaunchContext) -> None:
+    """Only an exception makes a launch end with a status other than 0."""
+    if event.returncode == CANNOT_RUN:
+        raise RuntimeError(f"{event.process_name} cannot run")
+
+
+def is_on(given: dict[str, str], name: str) -> bool:
+    if given[name].lower() not in ("true", "1", "false", "0"):
+        raise RuntimeError(f"{name}:= takes true or false, not {given[name]!r}")
+    return given[name].lower() in ("true", "1")
+
+
+def camera_remappings(given: dict[str, str]) -> list[tuple[str, str]]:
+    """Two for each camera."""
+    images, infos = (given[name].replace(",", " ").split() for name in ("image_topic", "camera_info_topic"))
+    infos = infos or [re.sub(r"[^/]*$", "camera_info", image.removesuffix("/compressed"), count=1) for image in images]
+    if not images or len(infos) != len(images):
+        raise RuntimeError("give at least one image_topic, and as many camera_info_topic as those or none")
+    return [
+        (f"{name}{n + 1 if n else ''}", topic)
+        for n, pair in enumerate(zip(images, infos, strict=True))
+        for name, topic in zip(("image", "camera_info"), pair, strict=True)
+    ]
 
 
 def start_nodes(context: LaunchContext) -> list[Node]:
@@ -48,24 +79,23 @@ def start_nodes(context: LaunchContext) -> list[Node]:
     if not set(names) <= set(NODES):
         raise RuntimeError(f"nodes:= takes some of {' '.join(NODES)}, not {given['nodes']!r}")
 
-    camera = given["image_topic"].removesuffix("/compressed").rpartition("/")
-    given["camera_info_topic"] = given["camera_info_topic"] or f"{camera[0]}{camera[1]}camera_info"
-    topics = ("image", "camera_info", "odom", "imu", "aerial_image", "aerial_info")
-    remappings = [(topic, given[f"{topic}_topic"]) for topic in topics] + [
-        ("/initialpose", given["initial_pose_topic"])
-    ]
+    cameras, hints = camera_remappings(given), [("/initialpose", given["initial_pose_topic"])]
+    others = [(topic, given[f"{topic}_topic"]) for topic in ("odom", "imu", "aerial_image", "aerial_info")]
     # An argument that was left empty must not hide the parameter file's value.
-    inputs = {name: given[name] for name in ("map", "map_rocks", "dem", "initial_pose") if given[name]}
-    inputs["launch_id"] = uuid.uuid4().hex
-    clock = {"use_sim_time": given["use_sim_time"].lower() in ("true", "1")}
-    parameters = [params_file, clock, {name: ParameterValue(text, value_type=str) for name, text in inputs.items()}]
+    texts = {name: given[name] for name in TEXTS if given[name]} | {"launch_id": uuid.uuid4().hex}
+    parameters = [
+        params_file,
+        {name: is_on(given, name) for name in SWITCHES if given[name]},
+        {name: ParameterValue(text, value_type=str) for name, text in texts.items()},
+        {"cameras": len(cameras) // 2},
+    ]
     actions = [
         Node(
             package=PACKAGE,
             executable=f"{name}_node",
             namespace=given["namespace"],
             parameters=parameters,
-            remappings=remappings,
+            remappings=cameras + others + hints,
             output="screen",
             respawn=True,
             respawn_delay=1.0,
@@ -73,16 +103,15 @@ def start_nodes(context: LaunchContext) -> list[Node]:
         )
         for name in names
     ]
-    if given["rviz"].lower() in ("true", "1"):
+    if is_on(given, "rviz"):
         layout = ["-d", os.path.join(CONFIG, "crossview.rviz")]
-        hints = [("/initialpose", given["initial_pose_topic"])]
         actions.append(
             Node(
                 package="rviz2",
                 executable="rviz2",
                 namespace=given["namespace"],
                 arguments=layout,
-                parameters=[clock],
+                parameters=[{"use_sim_time": is_on(given, "use_sim_time")}],
                 remappings=hints,
             )
         )

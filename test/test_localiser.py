@@ -124,7 +124,7 @@ def test_with_nothing_in_view_it_coasts_ever_less_surely_and_then_says_lost():
     masks, session = sketched(), hinted(sketched())
     drive(masks, session, TICKS[:5])
     blind = [
-        session.step(replace(view := masks.view(tick), mask=0 * view.mask > 0), masks.odometry(tick))
+        session.step(replace(view := masks.view(tick), rocks=0 * view.mask > 0), masks.odometry(tick))
         for tick in TICKS[5:]
     ]
     coasting = [(e.pose, masks.scenario.drive.planar[tick]) for e, tick in zip(blind, TICKS[5:], strict=True) if e.pose]
@@ -261,7 +261,7 @@ def test_a_blind_guess_is_not_published():
     masks, session = sketched(), hinted(sketched())
     drive(masks, session, TICKS[:6])
     view = masks.view(60)
-    assert session.step(replace(view, mask=0 * view.mask > 0), None).state == "lost"
+    assert session.step(replace(view, rocks=0 * view.mask > 0), None).state == "lost"
 
 
 def test_a_driver_that_repeats_one_frame_leaves_a_second_of_odometry_and_then_no_pose():

@@ -27,6 +27,8 @@ _STEP = np.array([0.001, 0.001, 0.005, 0.001])  # corrections are rounded, as ea
 
 
 class SelfCalibration:
+    latest: View  # as corrected
+
     def __init__(self, settings: CalibrationSettings) -> None:
         tilt = np.radians(settings.tilt_sigma_deg)
         self._priors = (np.array([tilt, tilt, settings.height_sigma, settings.focal_sigma]) * _CASES) ** 2
@@ -44,14 +46,16 @@ class SelfCalibration:
         return self._views < 10
 
     def corrected(self, view: View) -> View:
-        if not self.correction.any():
-            return view
-        camera, mount = adjusted(view.camera, view.mount, self.correction)
-        return replace(view, camera=camera, mount=mount)
+        if self.correction.any():
+            camera, mount = adjusted(view.camera, view.mount, self.correction)
+            view = replace(view, camera=camera, mount=mount)
+        self.latest = view
+        return view
 
-    def pose_covariance(self, view: View) -> Array:
+    @property
+    def pose_covariance(self) -> Array:
         """What doubt about the calibration adds to the pose, in the base's frame."""
-        shift = self._pose_shift(view)
+        shift = self._pose_shift(self.latest)
         return np.asarray(shift @ self._errors @ shift.T)
 
     def learn(self, view: View, distortion: Distortion, novelty: float) -> Array:

@@ -29,6 +29,7 @@ class Update:
     ratio: float
     peak: float  # the same at the best pose, which does not depend on the prior
     working: dict[int, float]  # for each measurement that saw something, the probability that it worked
+    alone: dict[int, float]  # and its own ratio
     floor: Array  # the variances of x, y and yaw that no number of such views removes
 
 
@@ -62,7 +63,7 @@ class Observations:
         working = {n: float(sum(shares[[n in team for team in teams]])) for n in scores}
         floor = shares @ [floors[max(team, key=alone.__getitem__)] for team in teams]
         particles = Particles.weighed(poses, np.logaddexp.reduce(joint, axis=0))
-        return Update(particles, ratio, max(float(score.max()) for score in scores.values()), working, floor)
+        return Update(particles, ratio, max(float(score.max()) for score in scores.values()), working, alone, floor)
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         camera = prior.moved(self.viewpoint)

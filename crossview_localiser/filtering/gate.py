@@ -1,6 +1,6 @@
 """The one place that sets a state, gives a pose, or says why there is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.belief import Belief
 from crossview_localiser.filtering.search import Search
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.geometry.se3 import Lift
 from crossview_localiser.motion.steps import Step
 from crossview_localiser.sensors.health import CameraHealth
 from crossview_localiser.settings import GateSettings
@@ -25,6 +26,7 @@ class Estimate:
     ratio: float = float("nan")  # the view's log-likelihood ratio against chance, if the view counted
     tilt: tuple[float, float] | None = None  # the camera's roll and pitch against the ground, beyond the mount's
     motion: str = "none"
+    lift: Lift = field(default_factory=Lift)
 
     @property
     def pose(self) -> Gaussian | None:
@@ -36,10 +38,11 @@ class Estimate:
 class Gate:
     settings: GateSettings
     search: Search
-    health: CameraHealth
     state: State = "searching"
 
-    def report(self, stamp: float, belief: Belief, step: Step, pending: bool, calibration: Array) -> Estimate:
+    def report(
+        self, stamp: float, belief: Belief, health: CameraHealth, step: Step, pending: bool, calibration: Array
+    ) -> Estimate:
         """`step` led to this frame, and is `pending` if the belief has yet to be moved by it.
 
         `calibration` is the covariance, in the base's frame, that doubt about the camera adds.
@@ -47,7 +50,7 @@ class Gate:
         pose = best.pose if (best := belief.best) else None
         if pose and pending:
             pose = pose.moved(step.motion.mean, step.motion.covariance)
-        reason = self._objection(belief, pose, coasting=step.measured and self.state == "tracking")
+        reason = self._objection(belief, health, pose, coasting=step.measured and self.state == "tracking")
         self.state = "tracking" if not reason else "searching" if self.state == "searching" else "lost"
         if best and pose:
             # The filter takes views as independent, though they share the map's faults.
@@ -55,16 +58,20 @@ class Gate:
             pose = Gaussian(pose.mean, covariance).moved(np.zeros(3), calibration)
         return Estimate(stamp, self.state, reason, pose)
 
-    def _objection(self, belief: Belief, pose: Gaussian | None, coasting: bool) -> str:
-        best, settings, camera = belief.best, self.settings, self.health.condition
+    def pass_over(self, stamp: float, health: CameraHealth) -> Estimate:
+        """For a useless frame while another camera works. It gives no pose and leaves the state alone."""
+        return Estimate(stamp, "waiting", health.fault)
+
+    def _objection(self, belief: Belief, health: CameraHealth, pose: Gaussian | None, coasting: bool) -> str:
+        best, settings = belief.best, self.settings
         limit = best.radius * (settings.coasting_factor if coasting else 1) if best else 0
         sharp = pose and pose.sigma < limit and pose.yaw_sigma < np.radians(settings.max_yaw_sigma_deg)
         unconfirmed = best and best.proven and best.ratio < -belief.misfit
-        outside = self.search.beyond_the_edge(pose.mean) if pose and unconfirmed else 0.0
-        if belief.is_sure and sharp and not self.health.has_failed and outside < self.search.margin:
+        outside = self.search.frame.beyond_the_edge(pose.mean) if pose and unconfirmed else 0.0
+        if belief.is_sure and sharp and not health.has_failed and outside < self.search.margin:
             return ""
-        if camera in ("dark", "frozen", "silent"):
-            return "camera dark or dazzled" if camera == "dark" else f"camera {camera}"
+        if health.condition in ("dark", "frozen", "silent"):
+            return health.fault
         doubts = {name for name, odds in belief.doubts.items() if odds >= np.log(belief.settings.max_risk)}
         if outside:
             return "off the map"

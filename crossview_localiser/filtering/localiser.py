@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from crossview_localiser.filtering.belief import Belief, Hypothesis
-from crossview_localiser.filtering.calibration import SelfCalibration
+from crossview_localiser.filtering.channel import Channel
 from crossview_localiser.filtering.fusion import Observations
 from crossview_localiser.filtering.gate import Estimate, Gate
 from crossview_localiser.filtering.particles import Particles
@@ -20,13 +20,11 @@ from crossview_localiser.measurement.measurement import Measurement
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.motion.sources import Motion
 from crossview_localiser.motion.steps import Step
-from crossview_localiser.sensors.health import CameraHealth
-from crossview_localiser.sensors.view import DIFFERENT, View
+from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
 
-_FAILURE = 0.003, 0.1, 0.6  # that a measurement fails while another works: at least, at first and at most
-_NOW_AND_THEN = 4  # views that count
 _CONVINCING = 1.5  # a log-likelihood ratio below which somewhere else might explain the view better
+_NO_HEADING, _FIX_SIGMA = 1.0, 3.0  # a hint's sigma in radians from which it gives only a place; metres for such a one
 
 
 class Localiser:
@@ -38,98 +36,111 @@ class Localiser:
 
     belief: Belief
     gate: Gate
-    _weighed: View | None = None
-    _counted = 0
     update_requested: bool  # the next view counts even if nothing has moved
 
-    def __init__(
-        self, settings: Settings, frame: MapFrame, measurements: Sequence[Measurement], camera_height: float
-    ) -> None:
-        self._settings, self._height = settings, camera_height
+    def __init__(self, settings: Settings, frame: MapFrame, channels: dict[int, Channel]) -> None:
+        """`channels` has one for each `View.source` so far. Lengths scale with the first one's height."""
+        self._settings, self.channels = settings, channels
+        self._first = next(iter(channels.values()))
         self._rng = np.random.default_rng(settings.random_seed)
         self._counts = min(settings.min_particles, settings.max_particles), settings.max_particles
-        self.motion, self.calibration = Motion(settings, camera_height), SelfCalibration(settings.calibration)
-        self.health = CameraHealth(settings.health)
-        self._use(frame, measurements)
+        self._guided = settings.filter == "guided"
+        self.motion = Motion(settings, self._first.height)
+        self._use(frame)
         self.start()
 
     def step(self, view: View, odometry: Odometry | None = None) -> Estimate:
-        view = self.calibration.corrected(view)
+        channel = self.channels[view.source]
+        view = channel.calibration.corrected(view)
         step = self.motion.since_key(view, odometry)
-        self.health.judge(view, self.motion.is_parked(step))
-        moved = self.update_requested or self.motion.has_moved(view, step)
-        observations = self.observe(view) if self.health.is_usable and (moved or self._needs_check(view)) else None
-        belief = self._updated(step, observations) if moved or observations else self.belief
+        channel.health.judge(view, self.motion.is_parked(view, step))
+        if not channel.health.is_usable and any(each.health.sees_at(view.stamp) for each in self.channels.values()):
+            return self.gate.pass_over(view.stamp, channel.health)
+        moved = not view.is_glance and (self.update_requested or self.motion.has_moved(view, step))
+        observations, belief = self._weighed(channel, view, step, moved)
         counts = moved or belief.is_news(self.belief, step.motion.mean)
         if counts:
             self.belief, self.update_requested = belief, False
             self.search.use(observations, step.motion)
-        self.belief = self.belief.doubted() if self.health.has_failed else self._searched(self.belief)
+        self.belief = self.belief.doubted() if channel.health.has_failed else self._searched(self.belief)
         details = self._learn(view, odometry, step, observations) if counts else {}
-        camera = self.calibration.pose_covariance(view)
-        estimate = self.gate.report(view.stamp, self.belief, step, not counts, camera)
+        doubt = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
+        estimate = self.gate.report(view.stamp, self.belief, channel.health, step, not counts, doubt)
         return replace(estimate, motion=self.motion.source, **details)
 
     def start(self, hint: Gaussian | None = None, yaw: float | None = None, age: float = 0.0) -> None:
         """Forget where the rover is. A hint, which is `age` seconds old, still has to be confirmed by a view."""
         settings = self._settings
         self.belief, self.update_requested = Belief(settings.belief), True
-        self.gate = Gate(settings.gate, self.search, self.health)
+        self.gate = Gate(settings.gate, self.search)
         self.search.restart(None if yaw is None else (yaw, math.radians(settings.initial_sigma_deg)))
         self.motion.forget()
-        if hint is not None:
+        self._vicinity = hint if hint and hint.yaw_sigma > _NO_HEADING else None
+        if hint:
+            self.search.start_near(hint.mean)
+        if hint and not self._vicinity:
             particles = Particles.even(hint.sample(self._counts[1], self._rng))
             self.belief = self.belief.with_hint(particles, self.radius, age)
-            self.search.start_near(hint.mean)
 
     def hint(self, pose: Sequence[float]) -> Gaussian:
-        """A pose that a user gives, with the uncertainty that such a pose deserves."""
+        """A pose that a user gives, or only its x and y, with the uncertainty that such a one deserves."""
+        if len(pose) == 2:
+            return Gaussian.around(np.array([*pose, 0]), self._settings.initial_sigma or _FIX_SIGMA, math.pi)
         metres = self._settings.initial_sigma or float(np.hypot(0.12, self.radius))
         return Gaussian.around(np.array(pose), metres, math.radians(self._settings.initial_sigma_deg))
 
-    def change_map(self, frame: MapFrame, measurements: Sequence[Measurement]) -> None:
+    def change_map(self, frame: MapFrame, measurements: dict[int, Sequence[Measurement]]) -> None:
         """Carry the best guess over to a newer map, as a hint."""
-        best = self.belief.best
-        self._use(frame, measurements)
-        hint = self.hint(best.pose.mean.tolist()) if best else None
+        for source, channel in self.channels.items():
+            channel.use(measurements[source])
+        self._use(frame)
+        hint = self.hint(best.pose.mean.tolist()) if (best := self.belief.best) else None
         self.start(hint, age=0.0 if self.belief.is_sure else math.inf)
 
-    def camera_fell_silent(self) -> Estimate:
-        self.health.condition, self.belief, self.update_requested = "silent", self.belief.doubted(), True
-        return self.gate.report(math.nan, self.belief, self.motion.still, False, np.zeros((3, 3)))
+    def retune(self, settings: Settings) -> None:
+        """Take new thresholds, and keep the belief."""
+        self._settings = self.motion.settings = settings
+        self.belief, self.gate.settings = replace(self.belief, settings=settings.belief), settings.gate
+        for channel in self.channels.values():
+            channel.settings, channel.health.settings = settings, settings.health
 
-    def observe(self, view: View) -> Observations | None:
-        """While the rover is being tracked, a measurement that keeps failing is tried only now and then."""
-        relaxed, self._weighed = self.belief.is_sure and self._counted % _NOW_AND_THEN, view
-        tried = [
-            n
-            for n, failure in enumerate(self._failure)
-            if not (relaxed and failure == _FAILURE[2] > min(self._failure))
-        ]
-        each = {n: seen for n in tried if (seen := self._measurements[n].observe(view))}
-        return Observations(each, tuple(self._failure), view.viewpoint) if each else None
+    def camera_fell_silent(self) -> Estimate:
+        for channel in self.channels.values():
+            channel.health.condition = "silent"
+        self.belief, self.update_requested = self.belief.doubted(), True
+        return self.gate.report(math.nan, self.belief, self._first.health, self.motion.still, False, np.zeros((3, 3)))
 
     def next_places(self) -> list[Hypothesis]:
         """What the search finds in its next region."""
-        prior, best = math.log(self._settings.belief.map_probability), self.belief.best
-        found = self.search.next(best.last if best and best.log_odds > 0 else None)
-        return [Hypothesis(new.particles, new.ratio + prior, self.radius, new, new.floor) for new in found]
+        settings, best, near = self._settings.belief, self.belief.best, self._vicinity
+        places = []
+        for new in self.search.next(best.last if best and best.log_odds > 0 else None):
+            place = Hypothesis(
+                new.particles, new.ratio + math.log(settings.map_probability), self.radius, new, new.floor
+            )
+            is_hinted = near and math.dist(place.pose.mean[:2], near.mean[:2]) < 3 * near.sigma
+            places.append(replace(place, head_start=math.log(settings.hint_odds)) if is_hinted else place)
+        return places
 
-    def _use(self, frame: MapFrame, measurements: Sequence[Measurement]) -> None:
-        self._measurements, self._failure = measurements, [_FAILURE[1]] * len(measurements)
-        self._guided = self._settings.filter == "guided"
-        self.radius = min(each.convergence_radius for each in measurements)
-        side = min(each.search_side for each in measurements)
-        self.search = Search(frame, side, 2 * self._height, self._counts[0] // 2, self._rng)
+    def _use(self, frame: MapFrame) -> None:
+        self.radius = min(each.convergence_radius for each in self._first.measurements)
+        side = min(each.search_side for each in self._first.measurements)
+        self.search = Search(frame, side, 2 * self._first.height, self._counts[0] // 2, self._rng)
 
-    def _needs_check(self, view: View) -> bool:
-        """Whether to weigh a frame between updates: wheels spin, odometry freezes and rovers are carried off."""
-        if not (self._guided and self.motion.is_due(view) and all(each.is_quick for each in self._measurements)):
-            return False
-        last, period = self._weighed, 0.98 * self._settings.belief.check_period
-        return not (last and 0 < view.stamp - last.stamp < period and last.likeness(view) > DIFFERENT)
+    def _weighed(self, channel: Channel, view: View, step: Step, moved: bool) -> tuple[Observations | None, Belief]:
+        """The belief if this view were to count. While one measurement leaves no doubt, the others are spared."""
+        checks = self._guided and not view.is_glance and self.motion.is_due(view)
+        if not (channel.health.is_usable and (moved or (checks and channel.needs_check(view)))):
+            return None, self._updated(view, step, None) if moved else self.belief
+        is_settled = self.belief.is_sure and self.belief.best and not self.belief.best.unsearched
+        if is_settled and channel.lead is not None and (seen := channel.observe(view, channel.lead)):
+            belief = self._updated(view, step, seen)
+            if belief.best and belief.best.ratio > self._settings.belief.ample_ratio / 2:
+                return seen, belief
+        seen = channel.observe(view)
+        return seen, self._updated(view, step, seen) if moved or seen else self.belief
 
-    def _updated(self, step: Step, observations: Observations | None) -> Belief:
+    def _updated(self, view: View, step: Step, observations: Observations | None) -> Belief:
         posteriors, most = [], self._counts[1]
         for each in self.belief.hypotheses:
             predicted, weighed = each.particles.resampled(most, self._rng).moved(step.sample(most, self._rng)), None
@@ -139,12 +150,13 @@ class Localiser:
             elif observations:  # the paper's filter weighs only the predicted particles
                 weighed = observations.weigh(predicted.poses, predicted.log_weights, not each.proven)
             posteriors.append((predicted, weighed))
-        return self.belief.updated(posteriors, self._novelty(step))
+        return self.belief.updated(posteriors, self._novelty(view, step))
 
-    def _novelty(self, step: Step) -> float:
-        """The share of the view that a step makes new."""
-        x, y, yaw = step.motion.mean
-        return 1 - math.exp(-math.hypot(x, y) / (self._settings.belief.correlation_length * self._height) - abs(yaw))
+    def _novelty(self, view: View, step: Step) -> float:
+        """The share of a view that is new to its camera."""
+        x, y, yaw = self.motion.since_own_key(view, step).mean
+        length = self._settings.belief.correlation_length * self.channels[view.source].height
+        return 1 - math.exp(-math.hypot(x, y) / length - abs(yaw))
 
     def _searched(self, belief: Belief) -> Belief:
         best = belief.best
@@ -159,18 +171,15 @@ class Localiser:
 
         Returns what the estimate should say of the view.
         """
-        best, self._counted = self.belief.best, self._counted + 1
+        best, channel, novelty = self.belief.best, self.channels[view.source], self._novelty(view, step)
         last = best.last if best and seen else None
         fix = best.pose if best and last and last.ratio > 0 and self.belief.is_sure else None
         self.motion.advance(view, odometry, step, fix)
         details: dict[str, Any] = {"ratio": last.ratio} if last else {}
         if fix and last and seen:
-            self.search.heading = None
-            for n, working in last.working.items():
-                self._failure[n] = float(np.clip(0.6 * self._failure[n] + 0.4 * (1 - working), *_FAILURE[::2]))
-            every = 1 if self.calibration.is_young else _NOW_AND_THEN
-            if self._counted % every == 0 and (distortion := seen.distortion(fix.mean, last.working)):
-                shift = self.calibration.learn(view, distortion, min(1.0, every * self._novelty(step)))
-                self.belief, details["tilt"] = self.belief.shifted(shift), self.calibration.tilt
+            self.search.heading = self._vicinity = None
+            if (shift := channel.learn(view, seen, last, novelty)) is not None:
+                shift, details["tilt"] = shift / len(self.channels), channel.calibration.tilt
+                self.belief = self.belief.shifted(shift)
                 self.motion.shift_fix(shift)
         return details

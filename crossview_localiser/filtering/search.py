@@ -17,7 +17,7 @@ class Search:
     """Goes round the map in regions of at most `side` metres. `margin` is how far outside a camera still sees in."""
 
     def __init__(self, frame: MapFrame, side: float, margin: float, particles: int, rng: np.random.Generator) -> None:
-        self._frame, self.margin, self._particles, self._rng = frame, margin, particles, rng
+        self.frame, self.margin, self._particles, self._rng = frame, margin, particles, rng
         counts = np.array([math.ceil(extent / side) for extent in frame.size])
         self._size = frame.size / counts
         self._corners = np.indices(tuple(counts)).reshape(2, -1).T * self._size
@@ -42,7 +42,7 @@ class Search:
         self._observations: Observations | None = None
 
     def start_near(self, pose: Array) -> None:
-        local = se2.between(self._frame.pose, pose)[:2]
+        local = se2.between(self.frame.pose, pose)[:2]
         self._corners = self._corners[np.argsort(np.hypot(*(self._corners + self._size / 2 - local).T))]
         self._turn = 0
 
@@ -75,19 +75,14 @@ class Search:
                 self.remaining = len(self) - 1
         return found
 
-    def beyond_the_edge(self, pose: Array) -> float:
-        """Metres; zero on the map."""
-        local = se2.between(self._frame.pose, pose)[:2]
-        return float(np.abs(local - local.clip(0, self._frame.size)).max())
-
     def _region(self, number: int, camera_yaw: float) -> Region:
         (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size
         return Region(left, bottom, right, top, self.heading and (self.heading[0] + camera_yaw, self.heading[1]))
 
     def _born(self, seen: Observations, peaks: list[Gaussian], region: Region) -> list[Update]:
-        log_volume = math.log(self._frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
+        log_volume = math.log(self.frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
         return [
             birth(peak, log_volume, seen, self._particles, self._rng)
             for peak in peaks
-            if self.beyond_the_edge(peak.mean) < self.margin and region.admits(peak.mean[2] + seen.viewpoint[2])
+            if self.frame.beyond_the_edge(peak.mean) < self.margin and region.admits(peak.mean[2] + seen.viewpoint[2])
         ]

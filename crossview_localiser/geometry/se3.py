@@ -1,5 +1,7 @@
 """Rotations (3, 3) and rigid transforms (4, 4). Quaternions are x, y, z, w, as in ROS."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -7,6 +9,18 @@ from crossview_localiser.arrays import Array
 
 BODY_FROM_OPTICAL = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 """Optical axes (x right, y down, z forward) to body axes (x forward, y left, z up)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lift:
+    """What a planar pose leaves out: height, roll and pitch. Zero, with a huge variance, where they are unknown."""
+
+    values: Array = field(default_factory=lambda: np.zeros(3))
+    variances: Array = field(default_factory=lambda: np.full(3, 1e6))
+
+    def rigid(self, pose: Array) -> Array:
+        z, roll, pitch = self.values
+        return transform(rotation(roll, pitch, pose[2]), np.array([pose[0], pose[1], z]))
 
 
 def rotation(roll: float, pitch: float, yaw: float) -> Array:

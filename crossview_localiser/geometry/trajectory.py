@@ -14,6 +14,8 @@ class Trajectory:
     stamps: Array  # (n,) seconds, rising; just a count where `timed` is false
     poses: Array  # (n, 4, 4)
     timed: bool = True
+    oriented: bool = True  # false for positions alone
+    lever: Array | None = None  # (3,) the point on the rover whose positions they then are, if not its base
 
     @classmethod
     def from_parts(cls, stamps: Array, positions: Array, rotations: Array, timed: bool = True) -> "Trajectory":

@@ -5,7 +5,9 @@ import hashlib
 import importlib.metadata
 import logging
 import shutil
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,7 +46,11 @@ def _onnxruntime() -> Any:
 
 
 def available_providers() -> list[str]:
-    return list(_onnxruntime().get_available_providers())
+    """None where ONNX Runtime is missing, or is a GPU build that cannot be imported."""
+    try:
+        return list(_onnxruntime().get_available_providers())
+    except CrossviewError:
+        return []
 
 
 def engine_folder(digest: str, shapes: Shapes) -> Path:
@@ -93,7 +99,7 @@ def start_with_engines(engines: Path, graph: str, start: Callable[[], Any]) -> A
 
 class OnnxRuntime:
     def __init__(self, name: str, threads: int) -> None:
-        if PROVIDERS[name] not in available_providers():
+        if PROVIDERS[name] not in _onnxruntime().get_available_providers():
             raise CrossviewError(
                 f"runtime={name} needs {PROVIDERS[name]}, and this ONNX Runtime has only "
                 f"{', '.join(available_providers())}: install onnxruntime-gpu, or set runtime=torch or cpu"
@@ -122,7 +128,8 @@ class OnnxRuntime:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = provider_list(self.name, folder.digest(graph) if self.name == "tensorrt" else "", shapes)
         if self.name != "cpu" and hasattr(onnxruntime, "preload_dlls"):
-            onnxruntime.preload_dlls()  # finds CUDA libraries that pip installed
+            with redirect_stdout(sys.stderr):  # it prints, and our output may be JSON
+                onnxruntime.preload_dlls()  # finds CUDA libraries that pip installed
 
         def start() -> Any:
             try:

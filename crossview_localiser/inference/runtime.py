@@ -32,12 +32,14 @@ class _Fastest:
 
     candidates: list[RuntimeName]
     threads: int
-    name: str = "auto"
+    name: str
 
     def load(self, folder: ModelFolder, graph: str, shapes: Shapes) -> Network:
         while True:
             try:
                 runtime = open_runtime(self.candidates[0], self.threads)
+                if runtime.name == "torch on cpu" and len(self.candidates) > 1:
+                    raise CrossviewError("this build of torch cannot use the GPU")
                 network = runtime.load(folder, graph, shapes)
             except CrossviewError as error:
                 if len(self.candidates) == 1:
@@ -56,25 +58,15 @@ def open_runtime(name: RuntimeName, threads: int) -> Runtime:
         return TorchRuntime(threads)
     if name != "auto":
         return OnnxRuntime(name, threads)
-    if not has_nvidia_device():
-        _log.info("runtime auto: cpu, as there is no NVIDIA device")
-        return OnnxRuntime("cpu", threads)
-    gpus: tuple[RuntimeName, ...] = ("tensorrt", "cuda")
-    candidates = [gpu for gpu in gpus if PROVIDERS[gpu] in available_providers()]
-    if not candidates and _torch_has_cuda():
-        candidates.append("torch")
-    _log.info("runtime auto: trying %s", ", ".join(candidates) or "cpu, as neither ONNX Runtime nor torch has CUDA")
-    return _Fastest([*candidates, "cpu"], threads)
+    providers, gpus = available_providers(), ("tensorrt", "cuda") if has_nvidia_device() else ()
+    candidates: list[RuntimeName] = [gpu for gpu in gpus if PROVIDERS[gpu] in providers]
+    if gpus or not providers:
+        candidates += ["torch"] * all(map(importlib.util.find_spec, ("torch", "timm")))
+    candidates += ["cpu"] * bool(providers or not candidates)
+    _log.info("runtime auto: trying %s", ", ".join(candidates) + ", as there is no NVIDIA device" * (not gpus))
+    return _Fastest(candidates, threads, candidates[0])
 
 
 def has_nvidia_device() -> bool:
     """On a desktop, a Jetson or WSL."""
     return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/nvmap", "/dev/dxg"))
-
-
-def _torch_has_cuda() -> bool:
-    if not (importlib.util.find_spec("torch") and importlib.util.find_spec("timm")):
-        return False
-    import torch
-
-    return torch.cuda.is_available()

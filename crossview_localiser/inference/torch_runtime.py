@@ -1,18 +1,29 @@
 """The same networks in torch, for machines with CUDA but no GPU build of ONNX Runtime."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.errors import CrossviewError
 from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.networks.store import load_networks
 from crossview_localiser.inference.onnx_runtime import Shapes, padded_batch
 
 _log = logging.getLogger(__name__)
 _GRAPHS = 16  # shapes beyond this many run without a CUDA graph, which bounds their memory
+
+
+@contextmanager
+def _reported(what: str) -> Iterator[None]:
+    """CUDA's errors, a full GPU among them, are all of this class."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise CrossviewError(f"{what}: {error}") from error
 
 
 class Replayed:
@@ -85,7 +96,8 @@ class TorchNetwork:
         pieces = [batch[start : start + self._largest] for start in range(0, len(batch), self._largest)]
         if self.device.type == "cuda":
             pieces = [padded_batch(piece, self._largest) for piece in pieces]
-        return torch.cat([torch.from_numpy(run(piece, *rest)) for piece in pieces])[: len(batch)].numpy()
+        with _reported(f"torch failed on {self.device.type}"):
+            return torch.cat([torch.from_numpy(run(piece, *rest)) for piece in pieces])[: len(batch)].numpy()
 
 
 class TorchRuntime:
@@ -95,7 +107,9 @@ class TorchRuntime:
         self.name = f"torch on {self._device.type}"
 
     def load(self, folder: ModelFolder, graph: str, shapes: Shapes) -> TorchNetwork:
-        network = TorchNetwork(load_networks(folder)[graph], self._device, shapes.largest[0])
+        module = load_networks(folder)[graph]
+        with _reported(f"cannot run {graph} of {folder.path} in {self.name}"):
+            network = TorchNetwork(module, self._device, shapes.largest[0])
         network(torch.zeros(shapes.smallest).numpy())
         _log.info("%s runs in %s", graph, self.name)
         return network

@@ -35,14 +35,14 @@ class BagWriter:
         self._writer, self._store = writer, get_typestore(Stores.ROS2_JAZZY)
         self._connections: dict[str, Any] = {}
 
-    def mount(self, stamp: float, mount: Mount) -> None:
-        self.transform(stamp, BASE, OPTICAL, mount.base_from_optical, "/tf_static")
+    def mount(self, stamp: float, mount: Mount, **others: Mount) -> None:
+        """In one message, as a latched topic keeps only its last."""
+        mounts = {"camera": mount, **others}
+        edges = [self._edge(stamp, BASE, f"{name}_optical", each.base_from_optical) for name, each in mounts.items()]
+        self._write("/tf_static", stamp, self._make("tf2_msgs/TFMessage", edges))
 
     def transform(self, stamp: float, parent: str, child: str, rigid: Array, topic: str = "/tf") -> None:
-        shift = self._make("geometry_msgs/Vector3", *rigid[:3, 3])
-        transform = self._make("geometry_msgs/Transform", shift, self._quaternion(rigid))
-        stamped = self._make("geometry_msgs/TransformStamped", self._header(stamp, parent), child, transform)
-        self._write(topic, stamp, self._make("tf2_msgs/TFMessage", [stamped]))
+        self._write(topic, stamp, self._make("tf2_msgs/TFMessage", [self._edge(stamp, parent, child, rigid)]))
 
     def odometry(self, stamp: float, pose: Array, velocity: Array) -> None:
         """`velocity` is ahead, to the left and in yaw."""
@@ -62,26 +62,31 @@ class BagWriter:
             "/imu/data", stamp, self._make("sensor_msgs/Imu", self._header(stamp, BASE), *attitude, *nothing, *nothing)
         )
 
-    def camera_info(self, stamp: float, camera: Camera) -> None:
+    def camera_info(self, stamp: float, camera: Camera, name: str = "camera") -> None:
         lens = (camera.model, np.array(camera.distortion or [0.0] * 5), camera.matrix.ravel(), np.eye(3).ravel())
         projection = np.column_stack([camera.matrix, np.zeros(3)]).ravel()
         whole = self._make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = (self._header(stamp, OPTICAL), camera.height, camera.width, *lens, projection, 0, 0, whole)
-        self._write("/camera/camera_info", stamp, self._make("sensor_msgs/CameraInfo", *fields))
+        fields = (self._header(stamp, f"{name}_optical"), camera.height, camera.width, *lens, projection, 0, 0, whole)
+        self._write(f"/{name}/camera_info", stamp, self._make("sensor_msgs/CameraInfo", *fields))
 
-    def image(self, stamp: float, image: Array, form: str = "jpeg", camera: str = "/camera") -> None:
+    def image(self, stamp: float, image: Array, form: str = "jpeg", name: str = "camera") -> None:
         """RGB or mono, as `jpeg`, `png` or `raw`."""
-        header, (height, width) = self._header(stamp, OPTICAL), image.shape[:2]
+        header, (height, width) = self._header(stamp, f"{name}_optical"), image.shape[:2]
         if form == "raw":
             encoding = "rgb8" if image.ndim == 3 else f"mono{8 * image.itemsize}"
             data = np.frombuffer(image.tobytes(), np.uint8)
             message = self._make("sensor_msgs/Image", header, height, width, encoding, 0, len(data) // height, data)
-            self._write(f"{camera}/image_raw", stamp, message)
+            self._write(f"/{name}/image_raw", stamp, message)
         else:
             data = np.frombuffer(encode(image, ".jpg" if form == "jpeg" else ".png"), np.uint8)
             self._write(
-                f"{camera}/image_raw/compressed", stamp, self._make("sensor_msgs/CompressedImage", header, form, data)
+                f"/{name}/image_raw/compressed", stamp, self._make("sensor_msgs/CompressedImage", header, form, data)
             )
+
+    def _edge(self, stamp: float, parent: str, child: str, rigid: Array) -> Any:
+        shift = self._make("geometry_msgs/Vector3", *rigid[:3, 3])
+        transform = self._make("geometry_msgs/Transform", shift, self._quaternion(rigid))
+        return self._make("geometry_msgs/TransformStamped", self._header(stamp, parent), child, transform)
 
     def _make(self, kind: str, *fields: Any) -> Any:
         return self._store.types[kind.replace("/", "/msg/")](*fields)

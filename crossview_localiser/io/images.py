@@ -58,7 +58,8 @@ def encode(image: Array, suffix: str = ".png", quality: int = 92) -> bytes:
         image = image * np.uint8(255)
     if image.ndim == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2] == 3 else cv2.COLOR_RGBA2BGRA)
-    return cv2.imencode(suffix, image, [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else [])[1].tobytes()
+    options = {".jpg": [cv2.IMWRITE_JPEG_QUALITY, quality], ".webp": [cv2.IMWRITE_WEBP_QUALITY, quality]}
+    return cv2.imencode(suffix, image, options.get(suffix, []))[1].tobytes()
 
 
 def write_image(path: Path, image: Array) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from crossview_localiser.io.files import cache_folder, write_cache
+from crossview_localiser.maps.frame import MapFrame
 
 
 class LastPose(BaseModel, frozen=True, allow_inf_nan=False):
@@ -21,6 +22,10 @@ class LastPoseFile:
 
     def __init__(self, owner: str) -> None:
         self._path = cache_folder("poses") / f"{hashlib.sha256(owner.encode()).hexdigest()[:24]}.json"
+
+    @classmethod
+    def of(cls, node: str, frame: MapFrame) -> "LastPoseFile":
+        return cls(f"{node} {frame}")
 
     def read(self) -> LastPose | None:
         try:

@@ -14,7 +14,7 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io import units
+from crossview_localiser.io import surveys, units
 from crossview_localiser.io.text import read_text, read_yaml
 from crossview_localiser.maps.frame import MapFrame
 
@@ -46,7 +46,7 @@ def gdal() -> Any:
 
 def open_dataset(path: Path, what: str) -> Any:
     if path.is_dir():
-        raise CrossviewError(f"the {what} {path} is a folder: give one picture, stitching photographs into it first")
+        raise CrossviewError(f"the {what} {path} is a folder, not a picture")
     if not path.is_file():
         raise CrossviewError(f"the {what} {path} {'is not a plain file' if path.exists() else 'does not exist'}")
     try:
@@ -68,6 +68,8 @@ def open_dataset(path: Path, what: str) -> Any:
 
 
 def open_raster(path: Path, what: str) -> Raster:
+    if what == "map" and path.is_dir():
+        path = surveys.orthophoto(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
         dataset = open_dataset(path, what)
         if dataset.transform.is_identity or dataset.transform.is_degenerate:

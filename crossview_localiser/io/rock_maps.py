@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning
@@ -51,8 +50,7 @@ def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
     if white > 0.6 * width * height:
         raise CrossviewError(f"the rock map {path} is mostly white: rocks should be white on black")
     rocks = RockMap.from_cells(bands(0), frame) if ones and not white else rocks
-    count = sum(cv2.connectedComponents(rocks.rock(top, bottom))[0] - 1 for top, bottom in frame.bands())
-    if count > max(1000, width * height / _PIXELS_A_ROCK):
+    if (count := rocks.count()) > max(1000, width * height / _PIXELS_A_ROCK):
         raise CrossviewError(
             f"the rock map {path} has {count} separate specks, and the limit is one in {_PIXELS_A_ROCK} pixels: "
             "is it noisy or dithered?"

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +51,7 @@ def trajectory_in(table: Table) -> Trajectory:
             f"other table needs a header with {', '.join(_COLUMNS)}"
         )
     lines, values = _values(table, first, list(range(8)))
-    return _poses(table, lines, _seconds(values[:, 0]), values[:, 1:4], values[:, 4:])
+    return _poses(table, lines, to_seconds(values[:, 0]), values[:, 1:4], values[:, 4:])
 
 
 def write_tum(path: Path, trajectory: Trajectory) -> None:
@@ -70,17 +70,17 @@ def stamps_in_names(names: list[str]) -> Array | None:
     stems = [Path(name).stem for name in names]
     if not all(re.fullmatch(r"\d+(\.\d+)?", stem) for stem in stems):
         return None
-    stamps = _seconds(np.array(stems, dtype=float))
+    stamps = to_seconds(np.array(stems, dtype=float))
     earliest = 0.0 if all("." in stem for stem in stems) else _UNIX[0]
     return stamps if earliest <= stamps.min() and stamps.max() < _UNIX[1] else None
 
 
-def _seconds(stamps: Array) -> Array:
+def to_seconds(stamps: Array) -> Array:
     """Unix times may come in milli-, micro- or nanoseconds."""
     return np.asarray(stamps / 1000.0 ** sum(np.median(stamps) > limit for limit in (1e11, 1e14, 1e17)))
 
 
-def _columns(header: Row) -> dict[str, list[int]]:
+def named_columns(header: Row) -> dict[str, list[int]]:
     names = [re.sub(r"[\W_]+", "_", name).strip("_") for name in header.names[:999]]
     found = {role: [n for n, name in enumerate(names) if re.fullmatch(form, name)] for role, form in _COLUMNS.items()}
     run = next((n for n in range(len(names) - 3) if n > 2 and names[n : n + 4] in (list("xyzw"), list("wxyz"))), None)
@@ -94,7 +94,7 @@ def _columns(header: Row) -> dict[str, list[int]]:
 def _header(table: Table, above: list[Row], first: Row) -> Row | None:
     """The row that names the columns, if one does. Titles and comments name too few, or are of another length."""
     for row in reversed(above):
-        named = sum(map(bool, _columns(row).values()))
+        named = sum(map(bool, named_columns(row).values()))
         if len(row.cells) == len(first.cells) and named >= 3 + (len(row.cells) == 12):
             return row
         if named >= 6:  # as in "# columns: time x y z qw qx qy qz"
@@ -105,7 +105,7 @@ def _header(table: Table, above: list[Row], first: Row) -> Row | None:
 
 
 def _named(table: Table, header: Row, first: Row) -> Trajectory:
-    found = _columns(header)
+    found = named_columns(header)
     if missing := [role for role, columns in found.items() if not columns]:
         raise CrossviewError(
             f"the header of {table.name} names {', '.join(header.cells[:20])}, and no {', '.join(missing)}"
@@ -114,11 +114,20 @@ def _named(table: Table, header: Row, first: Row) -> Trajectory:
         raise CrossviewError(f"line {first.line} of {table.name} has more values than its header: decimal commas?")
     columns = [each[0] for each in found.values()]
     lines, values = _values(table, first, columns, len(header.cells))
-    unit = table.scale(header, columns[0], units.SECONDS)
-    stamps = values[:, 0] * unit if unit else _seconds(values[:, 0])
-    if fraction := [n for n, name in enumerate(header.names) if re.fullmatch(r"(.*\W)?n(ano)?secs?", name)]:
-        stamps = stamps + 1e-9 * _values(table, first, [*columns, fraction[0]], len(header.cells))[1][:, -1]
+
+    def column(n: int) -> Array:
+        return values[:, 0] if n == columns[0] else _values(table, first, [*columns, n], len(header.cells))[1][:, -1]
+
+    stamps = stamps_of(table, header, columns[0], column)
     return _poses(table, lines, stamps, values[:, 1:4] * table.metres(header, columns[1:4]), values[:, 4:])
+
+
+def stamps_of(table: Table, header: Row, time: int, column: Callable[[int], Array]) -> Array:
+    """Seconds, from the column of times and any of nanoseconds beside it."""
+    unit = table.scale(header, time, units.SECONDS)
+    stamps = column(time) * unit if unit else to_seconds(column(time))
+    fractions = (n for n, name in enumerate(header.names) if re.fullmatch(r"(.*\W)?n(ano)?secs?", name))
+    return stamps if (fraction := next(fractions, None)) is None else stamps + 1e-9 * column(fraction)
 
 
 def _values(table: Table, first: Row, columns: list[int], widest: int = 0) -> tuple[list[int], Array]:
@@ -171,7 +180,7 @@ def _kitti(table: Table, first: Row) -> Trajectory:
     stamps, times = np.arange(len(values), dtype=float), table.path.with_name("times.txt")
     if timed := times.exists() and len(ticks := list((clock := Table(times, "list of times")).rows())) == len(values):
         stamps = np.array([clock.number(row, 0) for row in ticks])
-    return Trajectory.from_parts(_seconds(stamps), positions[..., 0], turns, timed)
+    return Trajectory.from_parts(to_seconds(stamps), positions[..., 0], turns, timed)
 
 
 def _colmap(table: Table, rows: list[Row]) -> Trajectory:

@@ -1,7 +1,7 @@
 """Between a map's pixels and metres: the one place for the y flip and the half pixel."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -49,6 +49,17 @@ class MapFrame:
         shifted = np.asarray(xy, dtype=float)[..., :2] - self.origin[:2]
         local = se2.apply(np.array([0.0, 0.0, -self.origin[2]]), shifted) / self.resolution
         return np.stack([local[..., 0] - 0.5, self.height - 0.5 - local[..., 1]], axis=-1)
+
+    def beyond_the_edge(self, xy: Array) -> float:
+        """How many metres a point or a pose lies off the map."""
+        local = se2.between(self.pose, np.append(xy[:2], 0))[:2]
+        return float(np.abs(local - local.clip(0, self.size)).max())
+
+    def shifted(self, offset: Array) -> "MapFrame":
+        """The same pixels, with `offset` added to their coordinates."""
+        (x, y), stretch = (self.pose[:2] + offset).tolist(), self.to_ground
+        stretch = stretch and Stretch(stretch.matrix, stretch.centre + offset)
+        return replace(self, origin=(x, y, self.origin[2]), to_ground=stretch)
 
     def random_poses(self, count: int, rng: np.random.Generator) -> Array:
         local = rng.uniform((0, 0, -np.pi), (*self.size, np.pi), (count, 3))

@@ -11,7 +11,7 @@ from scipy.ndimage import map_coordinates
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
-from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.maps.frame import BAND, MapFrame
 
 ROCK, GROUND, UNKNOWN = 100, 0, -1
 """The cells of a rock map, as in `nav_msgs/OccupancyGrid`."""
@@ -38,6 +38,18 @@ class AerialMap:
 
     def rows(self, top: int, bottom: int) -> Array:
         return self.window(top, bottom, 0, self.frame.width)
+
+    def shrunk(self, factor: int, top: int, left: int, side: int) -> Array:
+        """A square in pixels `factor` times the map's, which is clear off the map."""
+        out, frame = np.zeros((side, side, 4), np.uint8), self.frame
+        first, last = max(left, 0), min(left + side, frame.width // factor)
+        end, step = min(top + side, frame.height // factor), max(1, BAND // factor)
+        for row in range(max(top, 0), end, step) if last > first else ():
+            rows = min(step, end - row)
+            band = self.window(row * factor, (row + rows) * factor, first * factor, last * factor)
+            shrunk = cv2.resize(band, (last - first, rows), interpolation=cv2.INTER_AREA)
+            out[row - top : row - top + rows, first - left : last - left] = shrunk
+        return out
 
     @cached_property
     def is_photograph(self) -> bool:
@@ -79,6 +91,10 @@ class RockMap:
     def unknown(self, top: int, bottom: int) -> Array:
         """Rows as uint8, 255 where there is no data."""
         return self._unpack(self.unknown_bits[top:bottom])
+
+    def count(self) -> int:
+        """Of separate rocks. One that lies across two bands counts in both."""
+        return sum(cv2.connectedComponents(self.rock(top, bottom))[0] - 1 for top, bottom in self.frame.bands())
 
     def coarse_cells(self, resolution: float) -> Array:
         """Cells of `frame.coarsened(resolution)`, in which a quarter of rock counts as rock."""

@@ -1,6 +1,8 @@
 """The parts that the settings ask for, made once and shared by the nodes and the command line."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError, needs_extra
+from crossview_localiser.filtering.channel import Channel
 from crossview_localiser.filtering.localiser import Localiser
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
@@ -15,11 +18,13 @@ from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.inference.model_folder import SHIPPED, ModelFolder
 from crossview_localiser.inference.runtime import Runtime, open_runtime
 from crossview_localiser.io.elevation import read_elevation
+from crossview_localiser.io.geography import Geography, required
 from crossview_localiser.io.images import to_rgb
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
+from crossview_localiser.io.surveys import surface_model
 from crossview_localiser.maps.frame import MapFrame
-from crossview_localiser.maps.layers import AerialMap, RockMap, SiteMap
+from crossview_localiser.maps.layers import AerialMap, Elevation, RockMap, SiteMap
 from crossview_localiser.measurement.birdseye.features import BandPassEmbedder, Embedder, LearntEmbedder
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.birdseye.whole_view.likelihood import WholeView
@@ -86,9 +91,10 @@ class Factory:
     def needs_rocks(self) -> bool:
         return "landmarks" in self.settings.measurements or bool(self.encoder and not self.encoder.takes_rgb)
 
-    def working_image(self, pixels: Array) -> Array:
+    def working_image(self, pixels: Array, source: int = 0) -> Array:
         """A decoded frame as the RGB, of bounded size, that every later stage sees."""
-        return shrink(to_rgb(pixels, self.settings.camera.polarisation), self.settings.camera.working_size)
+        camera = self.settings.of_camera(source).camera
+        return shrink(to_rgb(pixels, camera.polarisation), camera.working_size)
 
     def mask(self, image: Array) -> Array:
         """The rocks of a working image. A frame that is all glare or all dark has none."""
@@ -111,9 +117,28 @@ class Factory:
         return cached_rock_map(aerial, self.segmenter.fingerprint, segment)
 
     def site(self, path: Path, rocks: Path | None = None, dem: Path | None = None) -> SiteMap:
-        aerial = read_map(path)
-        elevation = read_elevation(dem, aerial.frame, path) if dem else None
+        aerial = self.published(read_map(path))
+        elevation = self.elevation(dem, aerial.frame, path)
         return SiteMap(aerial.frame, self.rock_map(aerial, rocks) if self.needs_rocks else None, aerial, elevation)
+
+    def published(self, aerial: AerialMap) -> AerialMap:
+        """In the published frame, whose origin is the datum."""
+        return replace(aerial, frame=aerial.frame.shifted(-np.array(self.settings.origin)))
+
+    def elevation(self, dem: Path | None, frame: MapFrame, map_path: Path | None) -> Elevation | None:
+        """The model that is named, or that of a survey's project, over a map in the published frame."""
+        if not (dem := dem or (map_path and surface_model(map_path))):
+            if not self.settings.two_d_mode:
+                _log.warning("two_d_mode is false and there is no elevation model, so heights are unknown")
+            return None
+        origin = np.array(self.settings.origin)
+        elevation = read_elevation(surface_model(dem) or dem, frame.shifted(origin), map_path)
+        return replace(elevation, frame=elevation.frame.shifted(-origin))
+
+    def hint_at(self, fix: Sequence[float], map_path: Path | None) -> list[float]:
+        """A latitude and a longitude, and perhaps a yaw, as a hint in the published frame."""
+        geography = required(Geography.of(map_path, self.settings.origin), "the initial fix")
+        return [*geography.to_xy(np.array([fix[:2]]))[0].tolist(), *fix[2:]]
 
     def measurements(self, site: SiteMap, camera_height: float) -> list[Measurement]:
         """Those that were asked for, or with `auto` those that this map supports. The sharpest come first."""
@@ -157,5 +182,8 @@ class Factory:
             localiser.start(localiser.hint((2.0, 4.0, 0.0)))
             localiser.step(View(0.0, rock, Camera.ideal(160, 160, 1.5), Mount(1.0, 0.5), image=image))
 
-    def localiser(self, site: SiteMap, camera_height: float) -> Localiser:
-        return Localiser(self.settings, site.frame, self.measurements(site, camera_height), camera_height)
+    def channel(self, site: SiteMap, camera_height: float) -> Channel:
+        return Channel(self.settings, self.measurements(site, camera_height), camera_height)
+
+    def localiser(self, site: SiteMap, camera_height: float, source: int = 0) -> Localiser:
+        return Localiser(self.settings, site.frame, {source: self.channel(site, camera_height)})

@@ -10,18 +10,31 @@ from crossview_localiser.settings import Settings
 _SCALE = 0.12  # wheels are often wrong by less
 
 
+def calibrations(localiser: Localiser) -> dict[str, str]:
+    """What has been learnt of each camera, as corrections to what was given."""
+    found = {}
+    for source, channel in localiser.channels.items():
+        pitch, roll, height, focal = channel.calibration.correction
+        found[f"{Settings.camera_name(source)} calibration"] = (
+            f"pitch {np.degrees(pitch):+.1f}°, roll {np.degrees(roll):+.1f}°, "
+            f"height {np.expm1(height):+.1%}, focal length {np.expm1(focal):+.1%}"
+        )
+    return found
+
+
 def findings(localiser: Localiser, view: View, settings: Settings, resolution: float) -> dict[str, str]:
     """By subject. `view` is a recent one, as it was given."""
-    found, (pitch, roll, height, focal) = dict[str, str](), localiser.calibration.correction
-    mount = adjusted(view.camera, view.mount, localiser.calibration.correction)[1]
+    pitch, roll, height, focal = correction = localiser.channels[view.source].calibration.correction
+    found, mount = dict[str, str](), adjusted(view.camera, view.mount, correction)[1]
+    name, given = settings.camera_name(view.source), settings.of_camera(view.source).camera
     if pitch or roll:
-        found["tilt"] = (
+        found[f"{name} tilt"] = (
             f"the camera's mount is off by {np.degrees(pitch):+.1f}° in pitch and {np.degrees(roll):+.1f}° in roll: "
-            f"set camera.pitch_deg={np.degrees(mount.pitch):.1f} and camera.roll_deg={np.degrees(mount.roll):.1f}"
+            f"set {name}.pitch_deg={np.degrees(mount.pitch):.1f} and {name}.roll_deg={np.degrees(mount.roll):.1f}"
         )
     if focal:
-        scale = settings.camera.focal_scale * np.exp(focal)
-        found["lens"] = f"the focal length is off by {np.expm1(focal):+.1%}: set camera.focal_scale={scale:.3f}"
+        scale = given.focal_scale * np.exp(focal)
+        found[f"{name} lens"] = f"the focal length is off by {np.expm1(focal):+.1%}: set {name}.focal_scale={scale:.3f}"
     model = localiser.motion.model
     scale, sigma = model.scale if model and model.is_metric else (1.0, np.inf)
     if height and abs(np.log(scale) - height) < abs(height) / 3 and abs(scale - 1) > 4 * sigma:
@@ -31,17 +44,17 @@ def findings(localiser: Localiser, view: View, settings: Settings, resolution: f
         )
     else:
         if height:
-            found["height"] = (
-                f"the camera's height is off by {np.expm1(height):+.0%}: set camera.height={mount.height:.3f}"
+            found[f"{name} height"] = (
+                f"the camera's height is off by {np.expm1(height):+.0%}: set {name}.height={mount.height:.3f}"
             )
         if abs(scale - 1) > _SCALE + 3 * sigma:
             found["odometry scale"] = (
                 f"the rover goes {scale:.2f} times as far on the map as its odometry says: correct the wheels' radius, "
                 f"or if that is right, set the map's resolution to {resolution / scale:.4g}"
             )
-    if offset := localiser.motion.clock.offset():
-        found["clock"] = (
+    if offset := localiser.motion.clocks[view.source].offset():
+        found[f"{name} clock"] = (
             f"the images are stamped {abs(offset):.2f} s {'early' if offset > 0 else 'late'} by the odometry's clock: "
-            f"set camera.time_offset={settings.camera.time_offset + offset:.2f}"
+            f"set {name}.time_offset={given.time_offset + offset:.2f}"
         )
     return found

@@ -21,7 +21,7 @@ class Place:
 
 def locate(localiser: Localiser, view: View, most: int = 10) -> tuple[list[Place], bool]:
     """Distinct places, best first, and whether the best would be published on this view alone."""
-    localiser.search.use(localiser.observe(view), Gaussian(np.zeros(3), np.zeros((3, 3))))
+    localiser.search.use(localiser.channels[view.source].observe(view), Gaussian(np.zeros(3), np.zeros((3, 3))))
     found, localiser.belief = list[Hypothesis](), Belief(localiser.belief.settings)
     while localiser.search.remaining:
         found += (new := localiser.next_places())

@@ -4,15 +4,17 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.gate import Estimate
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import list_images, read_mask
+from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.session import STRAY, Session
 from crossview_localiser.sensors.mounting import seen_upright
@@ -28,64 +30,84 @@ class Result:
     """What became of one image."""
 
     estimate: Estimate
+    camera: str  # its topic
     segment_ms: float = 0.0
     localise_ms: float = 0.0
     skipped: str = ""  # why, if it was
+    odometry: Odometry | None = None
+
+
+@dataclass(eq=False)
+class _Segmenting:
+    """A mask that is made only if it is asked for."""
+
+    make: Callable[[], Array]
+    mask: Array | None = None
+    milliseconds: float = 0.0
+
+    def __call__(self) -> Array:
+        if self.mask is None:
+            started = time.perf_counter()
+            self.mask, self.milliseconds = self.make(), 1000 * (time.perf_counter() - started)
+        return self.mask
 
 
 def replay(
     recording: Recording, factory: Factory, session: Session, masks: Path | None = None, slam: Trajectory | None = None
 ) -> Iterator[tuple[Result, View | None]]:
     outside = None
-    for stamp, view, segment_ms in views(recording, factory, masks):
+    for frame, view in views(recording, factory, masks):
         if isinstance(view, View):
-            outside = outside or (slam and SlamOdometry(slam, view.mount))
+            if slam and not view.source:
+                outside = outside or SlamOdometry(slam, view.mount)
             started = time.perf_counter()
-            if estimate := session.step(view, outside.at(stamp) if outside else recording.rig.odometry(stamp)):
-                yield Result(estimate, segment_ms, 1000 * (time.perf_counter() - started)), view
+            odometry = outside.at(view.stamp) if outside else recording.rig.odometry(view.stamp)
+            if estimate := session.step(view, odometry):
+                segment_ms = view.rocks.milliseconds if isinstance(view.rocks, _Segmenting) else 0.0
+                localise_ms = 1000 * (time.perf_counter() - started) - segment_ms
+                yield Result(estimate, frame.record.topic, segment_ms, localise_ms, odometry=odometry), view
                 continue
         # No pose is published for this image, so its row must not say `tracking`.
         state = "waiting" if session.state == "tracking" else session.state
         reason = view if isinstance(view, str) else STRAY
-        yield Result(Estimate(stamp, state, reason), skipped=reason), None
+        yield Result(Estimate(frame.stamp, state, reason), frame.record.topic, skipped=reason), None
 
 
 def views(
     recording: Recording, factory: Factory, masks: Path | None = None, every: float = 0.0
-) -> Iterator[tuple[float, View | str, float]]:
-    """Each image's stamp, its view or why it has none, and the milliseconds of segmenting.
+) -> Iterator[tuple[Frame, View | str]]:
+    """Each image, with its view or why it has none.
 
-    Images within `every` seconds of the last view are passed over. If none makes a view, the usual reason is raised.
+    Those within `every` seconds of their camera's last view are passed over. If no image makes a view, the usual reason
+    is raised.
     """
     mask_files = list_images(masks) if masks else []
     if masks and len(mask_files) != len(recording):
         raise CrossviewError(f"{masks} holds {len(mask_files)} masks for the bag's {len(recording)} images")
     if factory.needs_rocks and not masks:
         _ = factory.segmenter  # a missing model is no fault of the first frame
-    reasons, used, last = Counter[str](), 0, -math.inf
+    reasons, last = Counter[str](), dict[int, float]()
     for index, frame in enumerate(recording.frames()):
-        if abs(frame.stamp - last) < every:
+        if abs(frame.stamp - last.get(frame.source, -math.inf)) < every:
             continue
         try:
-            view, segment_ms = _view(frame, recording, factory, mask_files[index] if masks else None)
+            view = _view(frame, recording, factory, mask_files[index] if masks else None)
         except CrossviewError as error:
-            reasons[str(error)] += 1
-            yield frame.stamp, str(error), 0.0
+            reason = f"{frame.record.topic}: {error}" if len(recording.topics.images) > 1 else str(error)
+            reasons[reason] += 1
+            yield frame, reason
         else:
-            used, last = used + 1, frame.stamp
-            yield frame.stamp, view, segment_ms
-    if not used:
+            last[frame.source] = frame.stamp
+            yield frame, view
+    if not last:
         raise CrossviewError(reasons.most_common(1)[0][0] if reasons else "none of the bag's images can be read")
     for reason, count in reasons.most_common(5):
         _log.warning("skipped %d of %d frames: %s", count, len(recording), reason)
 
 
-def _view(frame: Frame, recording: Recording, factory: Factory, mask_file: Path | None) -> tuple[View, float]:
-    rig, image = recording.rig, factory.working_image(frame.pixels())
-    height, width = image.shape[:2]
-    # A missing calibration or mount fails before the time of segmenting is spent.
-    rig.camera(width, height, frame.frame_id)
-    mount = rig.mount(frame.frame_id, frame.stamp)
-    started = time.perf_counter()
-    mask = resize(read_mask(mask_file), width, height) if mask_file else seen_upright(factory.mask, image, mount)
-    return rig.view(frame.stamp, frame.frame_id, mask, image), 1000 * (time.perf_counter() - started)
+def _view(frame: Frame, recording: Recording, factory: Factory, mask_file: Path | None) -> View:
+    image = factory.working_image(frame.pixels(), frame.source)
+    mount = recording.rig.mount(frame.frame_id, frame.stamp, frame.source)
+    segmenting = _Segmenting(lambda: seen_upright(factory.mask, image, mount))
+    rocks = resize(read_mask(mask_file), image.shape[1], len(image)) if mask_file else segmenting
+    return recording.rig.view(frame.stamp, frame.frame_id, rocks, image, frame.source)

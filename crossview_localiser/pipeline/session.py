@@ -1,6 +1,7 @@
 """A drive from its first frame to its last: what the localiser node and `crossview replay` both run."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,8 +17,10 @@ from crossview_localiser.maps.true_scale import at_true_scale
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.findings import findings
+from crossview_localiser.pipeline.lifting import lift
 from crossview_localiser.sensors.timeline import Chronology
 from crossview_localiser.sensors.view import View
+from crossview_localiser.settings import Settings
 
 _log = logging.getLogger(__name__)
 
@@ -26,7 +29,7 @@ Hint = Gaussian | Sequence[float] | None
 
 
 class Session:
-    """Makes the localiser once both a map and the camera's height are known, and restarts it when time does.
+    """Makes the localiser once both a map and a camera's height are known, and restarts it when time does.
 
     Hints and poses are in the map's own coordinates. The localiser works in true metres, where those differ.
     """
@@ -34,9 +37,9 @@ class Session:
     def __init__(self, factory: Factory, initial_pose: Hint = None, initial_yaw: float | None = None) -> None:
         self._factory, self._initial = factory, (initial_pose, initial_yaw, 0.0)
         self._pending: tuple[Hint, float | None, float] | None = self._initial
-        self._chronology, self._height = Chronology(), 0.0
+        self._chronologies = defaultdict[int, Chronology](Chronology)
+        self._findings: dict[int, dict[str, str]] = {}
         self.site: SiteMap | None = None
-        self.findings: dict[str, str] = {}  # what the drive has shown to be wrong with the set-up
         self.localiser: Localiser | None = None
 
     @property
@@ -49,16 +52,34 @@ class Session:
     def has_hint(self) -> bool:
         return self._pending is not None and self._pending[0] is not None
 
+    @property
+    def findings(self) -> dict[str, str]:
+        """What the drive has shown to be wrong with the set-up, by subject."""
+        return {subject: text for found in list(self._findings.values()) for subject, text in found.items()}
+
     def set_map(self, site: SiteMap) -> None:
+        true = at_true_scale(site)
         if self.localiser:
-            true = at_true_scale(site)
-            self.localiser.change_map(true.frame, self._factory.measurements(true, self._height))
-        self.site = site
+            heights = {source: channel.height for source, channel in self.localiser.channels.items()}
+            self.localiser.change_map(true.frame, {n: self._factory.measurements(true, h) for n, h in heights.items()})
+        self.site, self._true = site, true
+
+    def reconfigure(self, settings: Settings) -> None:
+        """New thresholds keep the belief. After a new mount, the pose is only a hint and the calibration is void."""
+        is_remounted, self._factory.settings = settings.cameras != self._factory.settings.cameras, settings
+        if self.localiser and not is_remounted:
+            self.localiser.retune(settings)
+        elif self.localiser:
+            known = self.rivals()[0][0].tolist() if self.localiser.belief.is_sure else None
+            self.localiser, self._findings, self._pending = None, {}, self._pending or (known, None, 0.0)
 
     def particles(self) -> Array:
-        poses = self.localiser.belief.poses() if self.localiser else np.zeros((0, 3))
-        stretch = self.site and self.site.frame.to_ground
-        return stretch.inverse.poses(poses) if stretch else poses
+        return self._on_map(self.localiser.belief.poses() if self.localiser else np.zeros((0, 3)))
+
+    def rivals(self) -> list[tuple[Array, float]]:
+        """Each hypothesis's pose and its log odds against chance, best first."""
+        hypotheses = self.localiser.belief.hypotheses if self.localiser else ()
+        return [(self._on_map(each.pose.mean), each.log_odds) for each in hypotheses]
 
     def restart(self, hint: Hint = None, age: float = 0.0) -> None:
         """From the next view on, start from `hint`, which is `age` seconds old, or search the whole map."""
@@ -66,30 +87,59 @@ class Session:
 
     def step(self, view: View, odometry: Odometry | None) -> Estimate | None:
         """`None` for a view that is `STRAY`."""
-        verdict = self._chronology.judge(view.stamp)
+        verdict = self._chronologies[view.source].judge(view.stamp)
         if verdict == "stray":
             return None
         if self.site is None:
             return Estimate(view.stamp, "waiting", "no map yet")
+        localiser, settings, stretch = self._localiser_for(view), self._factory.settings, self.site.frame.to_ground
         if verdict == "rewound":
-            _log.warning("time went back to %.3f: starting again", view.stamp)
-            self._pending = self._initial
-            if self.localiser:
-                self.localiser.health.forget()
-        if self.localiser is None:
-            _log.info("the camera's mount: %s", view.mount)
-            self._height = view.mount.height
-            self.localiser = self._factory.localiser(at_true_scale(self.site), self._height)
-        stretch = self.site.frame.to_ground
+            self._rewind(view, localiser)
         if self._pending:
             (hint, yaw, age), self._pending = self._pending, None
-            hint = hint if hint is None or isinstance(hint, Gaussian) else self.localiser.hint(hint)
-            self.localiser.start(*(_on_ground(stretch, hint, yaw) if stretch else (hint, yaw)), age)
-        estimate = self.localiser.step(view, odometry)
+            hint = self._accepted(hint if hint is None or isinstance(hint, Gaussian) else localiser.hint(hint))
+            localiser.start(*(_on_ground(stretch, hint, yaw) if stretch else (hint, yaw)), age)
+        estimate = localiser.step(view, odometry)
         if estimate.tilt:
-            self.findings = findings(self.localiser, view, self._factory.settings, self.site.frame.resolution)
-        guess = stretch.inverse.gaussian(estimate.guess) if stretch and estimate.guess else estimate.guess
-        return replace(estimate, guess=guess)
+            self._findings[view.source] = findings(localiser, view, settings, self.site.frame.resolution)
+        if stretch and estimate.guess:
+            estimate = replace(estimate, guess=stretch.inverse.gaussian(estimate.guess))
+        if estimate.pose and not settings.two_d_mode:
+            estimate = replace(estimate, lift=lift(estimate.pose, view, self.site.elevation))
+        return estimate
+
+    def _localiser_for(self, view: View) -> Localiser:
+        if self.localiser is None or view.source not in self.localiser.channels:
+            _log.info("the mount of %s: %s", Settings.camera_name(view.source), view.mount)
+        if self.localiser is None:
+            self.localiser = self._factory.localiser(self._true, view.mount.height, view.source)
+        elif view.source not in self.localiser.channels:
+            self.localiser.channels[view.source] = self._factory.channel(self._true, view.mount.height)
+        return self.localiser
+
+    def _rewind(self, view: View, localiser: Localiser) -> None:
+        _log.warning("time went back to %.3f: starting again", view.stamp)
+        self._pending = self._initial
+        self._chronologies = defaultdict(Chronology, {view.source: self._chronologies[view.source]})
+        for channel in localiser.channels.values():
+            channel.health.forget()
+
+    def _accepted(self, hint: Gaussian | None) -> Gaussian | None:
+        """A hint may be in the published frame or, where a datum makes them differ, in the map file's."""
+        if hint is None or self.site is None:
+            return None
+        frame, (x, y, yaw) = self.site.frame, hint.mean
+        means = hint.mean, hint.mean - np.append(self._factory.settings.origin, 0)
+        nearest = min(means, key=frame.beyond_the_edge)
+        if (outside := frame.beyond_the_edge(nearest)) > 3 * hint.sigma + 0.05 * frame.size.max():
+            _log.warning("the hint x %.3f, y %.3f lies %.1f m off the map: searching all of it", x, y, outside)
+            return None
+        _log.info("taking the hint x %.3f, y %.3f, yaw %.3f", x, y, yaw)
+        return Gaussian(nearest, hint.covariance)
+
+    def _on_map(self, poses: Array) -> Array:
+        stretch = self.site and self.site.frame.to_ground
+        return stretch.inverse.poses(poses) if stretch else poses
 
 
 def _on_ground(stretch: Stretch, hint: Gaussian | None, yaw: float | None) -> tuple[Gaussian | None, float | None]:

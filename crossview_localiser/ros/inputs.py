@@ -13,7 +13,7 @@ from tf2_msgs.msg import TFMessage
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.maps.layers import AerialMap
 from crossview_localiser.ros import messages
-from crossview_localiser.ros.node import CrossviewNode
+from crossview_localiser.ros.node import CrossviewNode, Role
 
 _POLL = 0.25
 
@@ -91,13 +91,13 @@ def static_transforms(node: CrossviewNode, callback: Callable[[Any], None]) -> N
 class ImageInput:
     """A raw topic or its `/compressed` twin. Where both are published, raw is kept: it costs no coding."""
 
-    def __init__(self, node: CrossviewNode, topic: str, callback: Callable[[Any], None]) -> None:
+    def __init__(self, node: CrossviewNode, topic: str, callback: Callable[[Any], None], depth: int = 1) -> None:
         self.topic = node.resolve_topic_name(topic)
         self._callback, self._last = callback, None
         named_compressed = self.topic.endswith("/compressed")
-        self._raw = None if named_compressed else Input(node, Image, self.topic, self._receive, 1)
+        self._raw = None if named_compressed else Input(node, Image, self.topic, self._receive, depth)
         twin = self.topic if named_compressed else f"{self.topic}/compressed"
-        self._compressed = Input(node, CompressedImage, twin, self._receive, 1)
+        self._compressed = Input(node, CompressedImage, twin, self._receive, depth)
         node.every(_POLL, self._choose)
 
     @property
@@ -124,8 +124,8 @@ class ImageInput:
 class AerialInput:
     """Pairs each aerial image with the metadata whose `map_load_time` is its stamp, whichever comes first."""
 
-    def __init__(self, node: CrossviewNode, callback: Callable[[AerialMap], None]) -> None:
-        self._node, self._callback = node, callback
+    def __init__(self, role: Role, callback: Callable[[AerialMap], None]) -> None:
+        self._role, self._callback, node = role, callback, role.node
         self._image: Any = None
         self._infos: deque[Any] = deque(maxlen=16)
         self._inputs = (
@@ -153,10 +153,10 @@ class AerialInput:
         )
         if info is not None:
             self._image = None
-            self._node.worker.queue(lambda: self._deliver(image, info))
+            self._role.worker.queue(lambda: self._deliver(image, info))
 
     def _deliver(self, image: Any, info: Any) -> None:
         try:
             self._callback(messages.to_aerial(image, info))
         except CrossviewError as error:  # the last good map stays in use
-            self._node.skip(error)
+            self._role.skip(error)

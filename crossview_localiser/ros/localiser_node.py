@@ -1,97 +1,112 @@
-"""Rock masks, the map and the rover's other sensors in; its pose out."""
+"""Images, rock masks, the map and the rover's other sensors in; its pose out."""
 
 import math
-import statistics
-import threading
 import time
-from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from nav_msgs.msg import Odometry
-from rclpy.duration import Duration
-from rclpy.time import Time
-from sensor_msgs.msg import CameraInfo, Image, Imu
+from rcl_interfaces.srv import SetParametersAtomically
 from std_srvs.srv import Empty
-from tf2_msgs.msg import TFMessage
 
-from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.gate import Estimate
-from crossview_localiser.geometry.resizing import resize, shrink
-from crossview_localiser.io.image_messages import message_pixels
+from crossview_localiser.io.geography import Geography
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
-from crossview_localiser.io.maps import read_map
 from crossview_localiser.maps.layers import SiteMap
+from crossview_localiser.pipeline.findings import calibrations
 from crossview_localiser.pipeline.session import STRAY, Hint, Session
-from crossview_localiser.ros import messages
-from crossview_localiser.ros.inputs import ImageInput, Input, static_transforms
-from crossview_localiser.ros.node import CrossviewNode
+from crossview_localiser.ros import amcl, messages
+from crossview_localiser.ros.diagnostics import Health
+from crossview_localiser.ros.inputs import Input
+from crossview_localiser.ros.node import CrossviewNode, Role
 from crossview_localiser.ros.outputs import Outputs
+from crossview_localiser.ros.parameters import Parameters, is_live
+from crossview_localiser.ros.sensor_input import Moment, SensorInput
 from crossview_localiser.ros.site_input import SiteInput
-from crossview_localiser.sensors.rig import Rig
-from crossview_localiser.sensors.timeline import seconds
+from crossview_localiser.ros.watching import Watching
+from crossview_localiser.settings import Settings
 
-_WAIT = 0.2  # seconds that a mask waits for its image, and for the odometry of its time
-_IMAGES = 200, 300e6  # at most so many frames and bytes wait for their masks
+_ECHO = 3.0  # seconds within which the same hint again is only a repeat: Nav2 sends its own until a pose comes
 
 
-class LocaliserNode(CrossviewNode):
-    def __init__(self) -> None:
-        super().__init__("localiser")
-        self._session = Session(self.factory, _numbers(self.inputs["initial_pose"]))
-        self._rig, self._rig_changed = Rig(self.settings, self.resolve_topic_name("image")), threading.Condition()
-        self._images: deque[Any] = deque(maxlen=_IMAGES[0])
-        self._gaps: deque[float] = deque(maxlen=5)
-        self._estimate: Estimate | None = None
-        self._last_frame, self._milliseconds, self._saved, self._reported = 0.0, 0.0, 0.0, set[str]()
-        self._last_pose = LastPoseFile("")
-        self._to_ground = read_map(path).frame.to_ground if (path := self.path("map")) else None
-        self._site = SiteInput(self, self._use_map)
+def make_node() -> CrossviewNode:
+    node = CrossviewNode("localiser", Localising)
+    others = [
+        node.create_client(SetParametersAtomically, f"{name}/set_parameters_atomically")
+        for name in ("map", "segmentation")
+    ]
+
+    def pass_on(changes: list[Any]) -> None:
+        live = [each.to_parameter_msg() for each in changes if is_live(each.name)]
+        for client in others:
+            if live and client.service_is_ready():
+                client.call_async(SetParametersAtomically.Request(parameters=live))
+
+    node.on_changed = pass_on
+    if node.parameters.inputs["nav2"]:
+        amcl.stand_in(node)
+    return node
+
+
+class Localising(Role):
+    def __init__(self, node: CrossviewNode) -> None:
+        super().__init__(node)
+        parameters, self._log = node.parameters, node.get_logger()
+        hint = parameters.numbers("initial_pose")
+        if fix := parameters.numbers("initial_fix"):
+            if hint:
+                raise CrossviewError("give initial_pose or initial_fix, and not both")
+            hint = self.factory.hint_at(fix, parameters.path("map"))
+        self._session, self._site = Session(self.factory, hint or None), SiteInput(self, self._use_map)
+        self._log.info("preparing the networks and kernels")
         self.factory.warm_up()
 
-        rig = self._rig
-        self._masks = Input(self, Image, "rock_mask", lambda mask: self.worker.offer(lambda: self._localise(mask)), 1)
-        self._camera = ImageInput(self, "image", self._feed(self._keep_image))
-        Input(self, CameraInfo, "camera_info", self._feed(rig.add_camera_info), 5)
-        Input(self, Odometry, "odom", self._feed(rig.add_odometry), 100, stream=True)
-        Input(self, Imu, "imu", self._feed(rig.add_imu), 100, stream=True)
-        Input(self, TFMessage, "/tf", self._feed(lambda tf: rig.add_transforms(tf, static=False)), 100, stream=True)
-        Input(self, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
-        static_transforms(self, self._feed(lambda tf: rig.add_transforms(tf, static=True)))
-        self.create_service(Empty, "reinitialize_global_localization", self._serve(lambda: self._restart(None)))
-        self.create_service(Empty, "request_nomotion_update", self._serve(self._request_update))
-        self._outputs = Outputs(self)
-        self.every(0.25, self._watch)
+        self._figures: dict[str, object] = {}
+        self._last_frame, self._saved, self._reported = 0.0, 0.0, set[str]()
+        self._last_pose, self._last_hint = LastPoseFile(""), (None, -math.inf)
+        self._sensors, self._outputs = SensorInput(self, self._localise), Outputs(node)
+        self._watching = Watching(node, self._session)
+        Input(node, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
+        jobs = {
+            "reinitialize_global_localization": partial(self._restart, None),
+            "request_nomotion_update": self._request_update,
+        }
+        for name, job in jobs.items():
+            for each in amcl.names(node, name, name):
+                node.create_service(Empty, each, self._serve(job))
+        node.every(0.25, self._watch)
 
-    def health(self) -> tuple[str, dict[str, object]]:
-        state, estimate = self._outputs.state, self._estimate
-        figures: dict[str, object] = {"state": state, "mask Hz": f"{self._masks.rate:.1f}"}
-        if estimate:
-            figures |= {
-                "localise ms": f"{self._milliseconds:.1f}",
-                "motion": estimate.motion,
-                "fit": f"{estimate.ratio:.1f}",
-            }
-        figures |= {"reason": self._outputs.reason, **self._session.findings}
+    def activate(self) -> None:
+        self.worker.queue(self._announce)
+
+    def deactivate(self) -> None:
+        self._outputs.withdraw()
+        self.worker.queue(self._interrupt)
+
+    def retune(self, parameters: Parameters) -> None:
+        if parameters.inputs != self.node.parameters.inputs:
+            self._site.replace(self.node.parameters, parameters)
+        self.worker.queue(partial(self._use_settings, parameters.settings))
+
+    def health(self) -> Health:
+        state, reason, masks = self._outputs.state or "waiting", self._outputs.reason, self._sensors.masks
+        rates = [each.rate for each in masks]
+        figures = {"state": state, "reason": reason, "mask Hz": " ".join(f"{rate:.1f}" for rate in rates)}
+        silent = f"camera silent: no masks on {', nor on '.join(str(each) for each in masks if not each.rate)}"
         if self._session.site is None:
-            return f"waiting for a map on {self._site}", figures
-        if not self._masks.rate:
-            return f"camera silent: no masks on {self._masks}", figures
-        if state == "waiting":
-            return self.last_fault or "waiting for a view", figures
-        return "" if state == "tracking" else f"{state}: {self._outputs.reason}", figures
-
-    def _feed(self, add: Callable[[Any], None]) -> Callable[[Any], None]:
-        def callback(message: Any) -> None:
-            with self._rig_changed:
-                add(message)
-                self._rig_changed.notify()
-
-        return callback
+            trouble = f"waiting for a map on {self._site}"
+        elif not any(rates):
+            trouble = silent
+        elif state == "waiting":
+            trouble = self.last_fault or "waiting for a view"
+        elif state != "tracking":
+            trouble = f"{state}: {reason}"
+        else:
+            trouble = "" if all(rates) else silent
+        recent = self._figures if any(rates) else {}
+        return Health(trouble, {**figures, **recent, **self._session.findings}, state == "lost")
 
     def _serve(self, job: Callable[[], None]) -> Callable[[Any, Any], Any]:
         def callback(_: Any, response: Any) -> Any:
@@ -101,50 +116,63 @@ class LocaliserNode(CrossviewNode):
         return callback
 
     def _on_initial_pose(self, message: Any) -> None:
-        frame = message.header.frame_id.lstrip("/")
+        frame, ours = message.header.frame_id.lstrip("/"), self.node.settings.global_frame_id
+        (last, then), self._last_hint = self._last_hint, (message.pose.pose, time.monotonic())
+        if last == message.pose.pose and time.monotonic() - then < _ECHO:
+            return
         try:
-            if frame not in ("", self.settings.global_frame_id):
-                raise CrossviewError(f"it is in the frame {frame!r}, not {self.settings.global_frame_id!r}")
-            hint = messages.to_hint(message)
+            if frame not in ("", ours):
+                raise CrossviewError(f"it is in the frame {frame!r}, not {ours!r}")
+            self.worker.queue(partial(self._restart, messages.to_hint(message)))
         except CrossviewError as error:
-            self.get_logger().warning(f"ignored an initial pose: {error}")
-        else:
-            self.worker.queue(lambda: self._restart(hint))
-
-    def _keep_image(self, image: Any) -> None:
-        self._images.append(image)
-        while len(self._images) > max(2, _IMAGES[1] / (len(image.data) + 1)):
-            self._images.popleft()
-
-    def _patience(self) -> float:
-        """Seconds without a view after which the camera counts as silent. One long gap does not lengthen them."""
-        return max(self.settings.health.silent_after, 3 * statistics.median_low(list(self._gaps) or [0.0]))
+            self._log.warning(f"ignored an initial pose: {error}")
 
     def _watch(self) -> None:
         """The worker may be busy, so the transform is withdrawn from here."""
-        if self._outputs.state == "tracking" and self._now() - self._last_frame > self._patience():
+        patience = max(self.node.settings.health.silent_after, *(3 * each.period for each in self._sensors.queues))
+        if self._outputs.state == "tracking" and self._now() - self._last_frame > patience:
             self._outputs.set_state("lost", "camera silent")
             self.worker.queue(self._interrupt)
 
+    def _now(self) -> float:
+        return float(self.node.get_clock().now().nanoseconds * 1e-9)
+
     # The rest runs on the worker.
 
+    def _announce(self) -> None:
+        if self._session.site:
+            self._outputs.set_state("waiting")
+        elif not self._site.parameters.path("map"):
+            self._outputs.withdraw()
+
     def _use_map(self, site: SiteMap) -> None:
-        if self._session.site is None:
-            self._last_pose = LastPoseFile(f"{self.get_fully_qualified_name()} {site.frame}")
-            last, launch = self._last_pose.read(), str(self.inputs["launch_id"])
-            # After a respawn, the launch's initial pose is the stale one.
-            if last and (last.launch_id == launch != "" or not self._session.has_hint):
-                self.get_logger().info(f"taking the last pose, {last.pose}, as a hint")
-                self._session.restart(last.pose, self._last_pose.age())
-        try:  # a grid's message cannot say how the file's projection stretches it
-            self._session.set_map(replace(site, frame=replace(site.frame, to_ground=self._to_ground)))
+        parameters, is_first = self._site.parameters, self._session.site is None
+        try:
+            self._session.set_map(site)
         except CrossviewError as error:  # only a later map can fail here, and the one in use is still good
-            self.get_logger().warning(f"ignored a new map: {error}")
+            self._log.warning(f"ignored a new map: {error}")
+            return
+        self._last_pose = LastPoseFile.of(self.node.get_fully_qualified_name(), site.frame)
+        last = self._last_pose.read() if is_first else None
+        # After a respawn, the launch's initial pose is the stale one.
+        if last and (last.launch_id == str(parameters.inputs["launch_id"]) != "" or not self._session.has_hint):
+            self._log.info(f"taking the last pose, {last.pose}, as a hint")
+            self._session.restart(last.pose, self._last_pose.age())
+        self._outputs.geography = Geography.of(parameters.path("map"), parameters.settings.origin)
+        self._watching.clear()
         self._outputs.set_state(self._session.state)
+
+    def _use_settings(self, settings: Settings) -> None:
+        self._sensors.rig.settings = settings
+        self._session.reconfigure(settings)
+        if self._session.site and not self._session.localiser:
+            self._reported.clear()
+            self._outputs.set_state("waiting")
 
     def _restart(self, hint: Hint) -> None:
         self._session.restart(hint)
-        self._outputs.set_state(self._session.state)
+        if self._session.site:
+            self._outputs.set_state(self._session.state)
 
     def _request_update(self) -> None:
         if self._session.localiser:
@@ -155,78 +183,30 @@ class LocaliserNode(CrossviewNode):
             estimate = self._session.localiser.camera_fell_silent()
             self._outputs.set_state(estimate.state, estimate.reason)
 
-    def _localise(self, message: Any) -> None:
-        header, rig = message.header, self._rig
-        if not seconds(header.stamp):
-            header.stamp = self.get_clock().now().to_msg()
-        given, frame = header.stamp, header.frame_id.lstrip("/")
-        header.stamp = (Time.from_msg(given) + Duration(seconds=self.settings.camera.time_offset)).to_msg()
-        stamp = seconds(header.stamp)
-        try:
-            pixels = message_pixels(message)
-            if pixels.ndim != 2:
-                raise CrossviewError(f"a rock mask must be mono8, not {message.encoding}")
-            with self._rig_changed:
-                self._rig_changed.wait_for(lambda: not (rig.is_behind(stamp, frame) or self._awaits(given)), _WAIT)
-                source = self._take_image(given)
-            started = time.perf_counter()
-            image = self._picture(source)
-            mask = (
-                shrink(pixels, self.settings.camera.working_size)
-                if image is None
-                else resize(pixels, *image.shape[1::-1])
-            ) > 127
-            with self._rig_changed:
-                view, odometry, root = (
-                    rig.view(stamp, frame, mask, image),
-                    rig.odometry(stamp),
-                    rig.motion.root(stamp),
-                )
-        except CrossviewError as error:
-            self.skip(error)
+    def _localise(self, moment: Moment) -> None:
+        started, session = time.perf_counter(), self._session
+        if session.site is None:
             return
-        if (estimate := self._session.step(view, odometry)) is None:
+        if (estimate := session.step(moment.view, moment.odometry)) is None:
             self.skip(CrossviewError(STRAY))
             return
-        self._gaps.extend([stamp - self._estimate.stamp] if self._estimate else [])
-        self._estimate, self._last_frame = estimate, self._now()
-        for subject in self._session.findings.keys() - self._reported:
+        if estimate.state != "waiting":  # as is a useless frame while another camera works
+            self._last_frame = self._now()
+            self._outputs.publish(moment, estimate)
+        if not moment.view.is_glance:
+            self._note(estimate, time.perf_counter() - started)
+            self._watching.publish(moment, estimate)
+
+    def _note(self, estimate: Estimate, seconds: float) -> None:
+        """For the diagnostics, the log and the next start."""
+        session = self._session
+        self._figures = {"localise ms": f"{1000 * seconds:.1f}", "motion": estimate.motion}
+        if localiser := session.localiser:
+            self._figures |= calibrations(localiser)
+            self._figures |= {"fit": f"{best.ratio:.1f}"} if (best := localiser.belief.best) else {}
+        for subject in session.findings.keys() - self._reported:
             self._reported.add(subject)
-            self.get_logger().warning(self._session.findings[subject])
-        self._milliseconds = 1000 * (time.perf_counter() - started)
-        self._outputs.publish(header, view, estimate, root, self._session)
-        if estimate.pose and abs(stamp - self._saved) > 0.9:
-            self._saved = stamp
-            self._last_pose.write(LastPose(pose=estimate.pose.mean.tolist(), launch_id=str(self.inputs["launch_id"])))
-
-    def _awaits(self, stamp: Any) -> bool:
-        """Whether a mask has overtaken its image."""
-        newest = seconds(self._images[-1].header.stamp) if self._images else -math.inf
-        return self._camera.is_published and newest < seconds(stamp)
-
-    def _take_image(self, stamp: Any) -> Any:
-        """The image of a mask. Those before it are no longer needed."""
-        index = next((n for n, image in enumerate(self._images) if image.header.stamp == stamp), -1)
-        taken = [self._images.popleft() for _ in range(index + 1)]
-        return taken[-1] if taken else None
-
-    def _picture(self, source: Any) -> Array | None:
-        with suppress(CrossviewError):  # the segmentation node reports bad images
-            return None if source is None else self.factory.working_image(message_pixels(source))
-        return None
-
-    def _now(self) -> float:
-        return float(self.get_clock().now().nanoseconds * 1e-9)
-
-
-def _numbers(value: Any) -> list[float] | None:
-    """The `initial_pose` parameter: "X Y YAW" or a list of three numbers."""
-    try:
-        numbers = [
-            float(word) for word in (value.strip("[]").replace(",", " ").split() if isinstance(value, str) else value)
-        ]
-    except (TypeError, ValueError):
-        numbers = [math.nan]
-    if len(numbers) not in (0, 3) or not all(map(math.isfinite, numbers)):
-        raise CrossviewError(f'initial_pose should be "X Y YAW" in metres and radians, not {value!r}')
-    return numbers or None
+            self._log.warning(session.findings[subject])
+        if estimate.pose and abs(estimate.stamp - self._saved) > 0.9:
+            self._saved, launch = estimate.stamp, str(self.node.parameters.inputs["launch_id"])
+            self._last_pose.write(LastPose(pose=estimate.pose.mean.tolist(), launch_id=launch))

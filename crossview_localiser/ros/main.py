@@ -7,12 +7,12 @@ import sys
 from typing import NoReturn
 
 
-def run(module: str, name: str) -> NoReturn:
+def run(module: str) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # while starting, there is nothing to put away
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are tiny, and idle BLAS threads spin
     try:
-        make = getattr(importlib.import_module(f"crossview_localiser.ros.{module}"), name)
+        make = importlib.import_module(f"crossview_localiser.ros.{module}").make_node
         from crossview_localiser.ros.spinning import spin
     except ImportError as error:
         print(
@@ -28,12 +28,12 @@ def run(module: str, name: str) -> NoReturn:
 
 
 def segmentation() -> NoReturn:
-    run("segmentation_node", "SegmentationNode")
+    run("segmentation_node")
 
 
 def rock_map() -> NoReturn:
-    run("map_node", "MapNode")
+    run("map_node")
 
 
 def localiser() -> NoReturn:
-    run("localiser_node", "LocaliserNode")
+    run("localiser_node")

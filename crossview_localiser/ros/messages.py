@@ -3,10 +3,11 @@
 import array
 from typing import Any
 
+import cv2
 import numpy as np
 from geometry_msgs.msg import Point, Pose, PoseArray, PoseWithCovarianceStamped, Quaternion, TransformStamped
 from nav_msgs.msg import OccupancyGrid
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import CompressedImage, Image, NavSatFix, NavSatStatus
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -14,6 +15,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.io.geography import Geography
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.io.images import to_rgb
 from crossview_localiser.io.rasters import COARSEST, FINEST
@@ -23,7 +25,6 @@ from crossview_localiser.sensors.transforms import pose_values, to_planar
 
 MAX_CELLS = 9_000_000  # a larger rock map is published coarsened
 _PLANAR = np.ix_((0, 1, 5), (0, 1, 5))
-_UNKNOWN = 1e6  # the variance of height, roll and pitch, which are not estimated
 
 
 def from_image(header: Any, image: Array) -> Any:
@@ -33,6 +34,19 @@ def from_image(header: Any, image: Array) -> Any:
     message = Image(header=header, height=len(image), width=image.shape[1], encoding=encoding, step=image[0].nbytes)
     message.data = array.array("B", image.tobytes())  # from any other type, rclpy checks each byte
     return message
+
+
+def as_jpeg(header: Any, image: Array) -> Any:
+    data = array.array("B", cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes())
+    return CompressedImage(header=header, format="rgb8; jpeg compressed bgr8", data=data)
+
+
+def from_rigid(rigid: Array) -> Any:
+    pose = Pose()
+    pose.position.x, pose.position.y, pose.position.z = rigid[:3, 3].tolist()
+    turn = pose.orientation
+    turn.x, turn.y, turn.z, turn.w = se3.to_quaternion(rigid[:3, :3]).tolist()
+    return pose
 
 
 def from_pose(pose: Array) -> Any:
@@ -47,12 +61,25 @@ def to_pose(message: Any) -> Array:
     return to_planar(values)
 
 
-def from_estimate(header: Any, pose: Gaussian) -> Any:
-    covariance = np.eye(6) * _UNKNOWN
+def from_estimate(header: Any, pose: Gaussian, lift: se3.Lift) -> Any:
+    covariance = np.diag([0, 0, *lift.variances, 0])
     covariance[_PLANAR] = pose.covariance
     message = PoseWithCovarianceStamped(header=header)
-    message.pose.pose, message.pose.covariance = from_pose(pose.mean), covariance.ravel()
+    message.pose.pose, message.pose.covariance = from_rigid(lift.rigid(pose.mean)), covariance.ravel()
     return message
+
+
+def from_fix(header: Any, pose: Gaussian, lift: se3.Lift, geography: Geography) -> Any:
+    """The altitude is the elevation model's own, or NaN."""
+    degrees, east_north = geography.east_north(pose.mean[:2])
+    covariance = np.diag([0, 0, lift.variances[0]])
+    covariance[:2, :2] = east_north @ pose.covariance[:2, :2] @ east_north.T
+    fix = NavSatFix(
+        header=header, position_covariance=covariance.ravel(), position_covariance_type=NavSatFix.COVARIANCE_TYPE_KNOWN
+    )
+    fix.status.status, (fix.latitude, fix.longitude) = NavSatStatus.STATUS_FIX, degrees.tolist()
+    fix.altitude = float(lift.values[0] if lift.variances[0] < se3.Lift().variances[0] else np.nan)
+    return fix
 
 
 def to_hint(message: Any) -> Gaussian | list[float]:

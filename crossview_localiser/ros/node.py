@@ -1,89 +1,165 @@
-"""What the three nodes share: parameters, logging and diagnostics."""
+"""The managed node that each of the three is. What it does once it is configured is its `Role`."""
 
 import logging
-import time
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.msg import SetParametersResult
 from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.pipeline.factory import Factory
+from crossview_localiser.ros.diagnostics import Diagnostics, Health
+from crossview_localiser.ros.parameters import Parameters
 from crossview_localiser.ros.worker import Worker
-from crossview_localiser.settings import NODE_PARAMETERS, Settings
+from crossview_localiser.settings import Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-_PATIENCE = 5.0  # seconds of trouble before it is logged
+_ENTITIES = {"timers": "timer", "subscriptions": "subscription", "publishers": "publisher", "services": "service"}
 
 
-class CrossviewNode(Node):
-    def __init__(self, name: str) -> None:
+class Role:
+    """Made when its node is configured. Cleaning up drops it, with every topic, service and timer that it made."""
+
+    def __init__(self, node: "CrossviewNode") -> None:
+        self.node, self.factory, self.worker = node, Factory(node.settings), Worker()
+        self.skipped, self.last_fault = 0, ""
+
+    def health(self) -> Health:
+        raise NotImplementedError
+
+    def activate(self) -> None:
+        """From now on it publishes."""
+
+    def deactivate(self) -> None:
+        """From now on it is silent."""
+
+    def retune(self, parameters: Parameters) -> None:
+        """Take parameters that are set while it runs, or raise to refuse them."""
+
+    def skip(self, error: CrossviewError) -> None:
+        self.skipped, self.last_fault = self.skipped + 1, str(error)
+        self.node.get_logger().warning(f"skipped a frame ({self.skipped} so far): {error}", throttle_duration_sec=5.0)
+
+
+class CrossviewNode(LifecycleNode):
+    def __init__(self, name: str, make_role: Callable[["CrossviewNode"], Role]) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
         rclpy.get_global_executor().add_node(self)  # at once, so that `spin` puts it away even if the rest fails
         logging.getLogger("crossview_localiser").addHandler(_RosHandler(self.get_logger()))
         logging.getLogger("crossview_localiser").setLevel(logging.INFO)
-        given = {name: parameter.value for name, parameter in self.get_parameters_by_prefix("").items()}
-        ours = {
-            n: v for n, v in given.items() if n not in NODE_PARAMETERS and not n.startswith(("qos_", "start_type_"))
-        }
-        self.settings = Settings().changed(ours)
-        self.factory = Factory(self.settings)
-        self.inputs: Mapping[str, Any] = {name: given.get(name, "") for name in NODE_PARAMETERS}
-        for setting, value in self.settings.flat().items():
-            if setting not in given and value is not None:
-                self.declare_parameter(setting, value, ParameterDescriptor(read_only=True))
-        self.add_on_set_parameters_callback(_refuse_changes)
+        self.parameters, self._make_role = Parameters.declare(self), make_role
+        self.role: Role | None = None
+        self.stage, self.failure = "unconfigured", Exception()
+        self.on_changed: Callable[[list[Any]], None] = lambda _: None
+        self._lasting: list[Any] = []
+        self.add_on_set_parameters_callback(self._on_set)
+        self.every(1.0, Diagnostics(self, self._health).publish)
+        (change,) = [each for each in self.services if each.srv_type is ChangeState]
+        change.callback = _refusing_impossible(change.callback)
 
-        self.worker = Worker()
-        self.skipped, self.last_fault = 0, ""
-        self._trouble = "", 0.0
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.every(1.0, self._diagnose)
+    @property
+    def settings(self) -> Settings:
+        return self.parameters.settings
 
-    def path(self, name: str) -> Path | None:
-        """The file that an input parameter names, if it names one."""
-        return Path(str(self.inputs[name])).expanduser() if self.inputs[name] else None
+    @property
+    def is_active(self) -> bool:
+        return self.stage == "active"
+
+    def start(self) -> None:
+        """As a lifecycle manager would, but a fault is raised."""
+        if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+            raise self.failure
+        self.trigger_activate()
 
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """A timer on the wall clock, which runs even while no bag publishes /clock."""
         self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    def skip(self, error: CrossviewError) -> None:
-        self.skipped, self.last_fault = self.skipped + 1, str(error)
-        self.get_logger().warning(f"skipped a frame ({self.skipped} so far): {error}", throttle_duration_sec=5.0)
+    def on_configure(self, _: Any) -> Any:
+        self._lasting = [each for kind in _ENTITIES for each in getattr(self, kind)]
+        try:
+            self.role = self._make_role(self)
+        except Exception as error:  # rclpy would swallow it
+            self.failure = error
+            if not self.parameters.inputs["autostart"]:
+                self.get_logger().error(f"cannot configure: {error}")
+            self._put_away()
+            return TransitionCallbackReturn.FAILURE
+        self.role.worker.start()
+        return self._enter("inactive")
 
-    def health(self) -> tuple[str, dict[str, object]]:
-        """What is wrong, if anything, and the figures to show beside it."""
-        raise NotImplementedError
+    def on_activate(self, _: Any) -> Any:
+        result = self._enter("active")
+        if self.role:
+            self.role.activate()
+        return result
 
-    def _diagnose(self) -> None:
-        trouble, figures = self.health()
-        if trouble != self._trouble[0]:
-            self._trouble = trouble, time.monotonic()
-        elif trouble and time.monotonic() - self._trouble[1] > _PATIENCE:
-            self.get_logger().warning(trouble, throttle_duration_sec=30.0)
-        figures |= {"skipped": self.skipped, "last fault": self.last_fault}
-        status = DiagnosticStatus(
-            level=DiagnosticStatus.WARN if trouble else DiagnosticStatus.OK,
-            name=self.get_fully_qualified_name(),
-            hardware_id="crossview",
-            message=trouble or "OK",
-            values=[KeyValue(key=key, value=str(value)) for key, value in figures.items()],
-        )
-        message = DiagnosticArray(status=[status])
-        message.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(message)
+    def on_deactivate(self, _: Any) -> Any:
+        result = self._enter("inactive")
+        if self.role:
+            self.role.deactivate()
+        return result
+
+    def on_cleanup(self, _: Any) -> Any:
+        self._put_away()
+        return self._enter("unconfigured")
+
+    def on_shutdown(self, state: Any) -> Any:
+        if self.is_active:
+            self.on_deactivate(state)
+        if self.role:
+            self._put_away()
+        return self._enter("finalized")
+
+    on_error = on_cleanup
+
+    def _enter(self, stage: str) -> Any:
+        self.stage = stage
+        return TransitionCallbackReturn.SUCCESS
+
+    def _put_away(self) -> None:
+        role, self.role = self.role, None
+        if role:
+            role.worker.stop()
+        for kind, one in _ENTITIES.items():
+            for each in list(getattr(self, kind)):
+                if each not in self._lasting and getattr(each, "topic", "") != "/clock":
+                    getattr(self, f"destroy_{one}")(each)
+
+    def _on_set(self, changes: list[Any]) -> Any:
+        try:
+            parameters = self.parameters.changed({each.name: each.value for each in changes})
+            if self.role and parameters != self.parameters:
+                self.role.retune(parameters)
+        except CrossviewError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.parameters = parameters
+        self.on_changed(changes)
+        return SetParametersResult(successful=True)
+
+    def _health(self) -> Health:
+        if not (self.role and self.is_active):
+            return Health(self.stage)
+        health = self.role.health()
+        health.figures.update({"skipped": self.role.skipped, "last fault": self.role.last_fault})
+        return health
 
 
-def _refuse_changes(parameters: list[Any]) -> Any:
-    fixed = [parameter.name for parameter in parameters if parameter.name != "use_sim_time"]
-    return SetParametersResult(successful=not fixed, reason="settings are read once, at start-up" if fixed else "")
+def _refusing_impossible(change_state: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Asked by its number for a transition that does not leave the present state, rclpy ends the process."""
+
+    def callback(request: Any, response: Any) -> Any:
+        try:
+            return change_state(request, response)
+        except RuntimeError:
+            return ChangeState.Response(success=False)
+
+    return callback
 
 
 class _RosHandler(logging.Handler):

@@ -1,43 +1,47 @@
-"""Everything that the localiser node publishes."""
+"""What a rover drives on: the state, the pose and its transform."""
 
+import math
 import threading
 from typing import Any
 
-from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.duration import Duration
 from rclpy.time import Time
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import NavSatFix
 from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.gate import Estimate, State
-from crossview_localiser.pipeline.overlay import overlay
-from crossview_localiser.pipeline.session import Session
-from crossview_localiser.ros import messages
+from crossview_localiser.io.geography import Geography
+from crossview_localiser.ros import amcl, messages
 from crossview_localiser.ros.node import LATCHED, CrossviewNode
+from crossview_localiser.ros.sensor_input import Moment
 from crossview_localiser.sensors.base_motion import Root
-from crossview_localiser.sensors.view import View
 
 
 class Outputs:
+    """Silent while the node is not active."""
+
     def __init__(self, node: CrossviewNode) -> None:
         self._node, self._settings = node, node.settings
-        self._pose = node.create_publisher(PoseWithCovarianceStamped, "pose", 10)
+        topics = zip(amcl.names(node, "pose", "amcl_pose"), (10, LATCHED), strict=False)
+        self._poses = [node.create_publisher(PoseWithCovarianceStamped, topic, qos) for topic, qos in topics]
+        self._fix = node.create_publisher(NavSatFix, "fix", 10)
         self._state = node.create_publisher(String, "state", LATCHED)
-        self._particles = node.create_publisher(PoseArray, "particle_cloud", 1)
-        self._overlay = node.create_publisher(Image, "overlay", 1)
         self._tf = node.create_publisher(TFMessage, "/tf", 100)
+        self.geography: Geography | None = None
         self.state: State | None = None
         self.reason = ""
         self._lock = threading.RLock()  # the worker publishes and a timer withdraws: no transform may follow `lost`
         self._correction: tuple[str, Array, Any] | None = None  # odom, its pose, and its stamps' lead over the clock
-        self._last_sent = -1
-        self.set_state("waiting")
+        self._last_sent, self._newest = -1, (0, -math.inf)  # the latter is the last pose's camera and stamp
         node.every(0.05, self._send_correction)
 
     def set_state(self, state: State, reason: str = "") -> None:
         with self._lock:
+            if not self._node.is_active:
+                return
             if state != "tracking":
                 self._correction = None
             if state != self.state:
@@ -45,29 +49,41 @@ class Outputs:
                 self._node.get_logger().info(f"state: {state}" + (f" ({reason})" if reason else ""))
             self.state, self.reason = state, reason
 
-    def publish(self, source: Any, view: View, estimate: Estimate, root: Root, session: Session) -> None:
-        """`source` is the header of the image."""
-        header = Header(stamp=source.stamp, frame_id=self._settings.global_frame_id)
+    def withdraw(self) -> None:
+        """The node can take no frame. Only the latched topic says `waiting`, so that it does not go on saying more."""
+        with self._lock:
+            self.state, self.reason, self._correction = None, "", None
+            self._state.publish(String(data="waiting"))
+
+    def publish(self, moment: Moment, estimate: Estimate) -> None:
+        """A frame that another camera's has overtaken gives no pose: stamps only go forwards."""
+        settings, (source, stamp) = self._settings, self._newest
         with self._lock:
             self.set_state(estimate.state, estimate.reason)
-            if pose := estimate.pose:
-                self._pose.publish(messages.from_estimate(header, pose))
-                if self._settings.tf_broadcast:
-                    self._place(root, pose.mean, header)
-        if session.localiser and self._particles.get_subscription_count():
-            self._particles.publish(messages.from_poses(header, session.particles()))
-        if session.site and self._overlay.get_subscription_count():
-            self._overlay.publish(messages.from_image(source, overlay(view, estimate, session.site.rocks)))
+            is_overtaken = source != moment.view.source and 0 <= stamp - estimate.stamp < settings.health.silent_after
+            if not ((pose := estimate.pose) and self._node.is_active) or is_overtaken:
+                return
+            self._newest = moment.view.source, estimate.stamp
+            header = Header(stamp=moment.header.stamp, frame_id=settings.global_frame_id)
+            message = messages.from_estimate(header, pose, estimate.lift)
+            for publisher in self._poses:
+                publisher.publish(message)
+            if settings.tf_broadcast:
+                lift = None if settings.two_d_mode else estimate.lift
+                self._place(moment.root, moment.root.in_map(pose.mean, lift), header)
+            if self.geography and self._fix.get_subscription_count():
+                of_base = Header(stamp=header.stamp, frame_id=settings.base_frame_id)
+                self._fix.publish(messages.from_fix(of_base, pose, estimate.lift, self.geography))
 
-    def _place(self, root: Root, pose: Array, header: Any) -> None:
+    def _place(self, root: Root, rigid: Array, header: Any) -> None:
         if root.is_fixed:
             # Stamps follow the images' own clock, whether or not the node was told to use it.
             lead = Time.from_msg(header.stamp).nanoseconds - self._node.get_clock().now().nanoseconds
-            self._correction = root.frame, root.in_map(pose), lead if abs(lead) > 30e9 else max(lead, 0)
+            self._correction = root.frame, rigid, lead if abs(lead) > 30e9 else max(lead, 0)
             self._send_correction()
         else:
             self._correction = None
-            self._tf.publish(messages.from_transform(header.stamp, header.frame_id, root.frame, root.in_map(pose)))
+            self._tf.publish(messages.from_transform(header.stamp, header.frame_id, root.frame, rigid))
 
     def _send_correction(self) -> None:
         """Post-dated, and repeated on its own timer, so that a slow frame starves no one of transforms."""

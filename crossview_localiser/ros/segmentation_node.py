@@ -14,58 +14,83 @@ from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.io import polarisation
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.ros import messages
+from crossview_localiser.ros.diagnostics import Health
+from crossview_localiser.ros.frames import Schedule, numbered
 from crossview_localiser.ros.inputs import ImageInput, static_transforms
-from crossview_localiser.ros.node import CrossviewNode
+from crossview_localiser.ros.node import CrossviewNode, Role
 from crossview_localiser.sensors.mounting import find_mount, seen_upright
+from crossview_localiser.sensors.timeline import seconds
 from crossview_localiser.sensors.transforms import TransformTree, edges
 
 
-class SegmentationNode(CrossviewNode):
-    def __init__(self) -> None:
-        super().__init__("segmentation")
-        self._milliseconds = 0.0
-        self._masks = self.create_publisher(Image, "rock_mask", 2)
-        names = ("degree", "angle") if self.settings.camera.polarisation != "none" else ()
-        self._polarisation = [self.create_publisher(Image, f"polarisation/{name}", 1) for name in names]
-        self._tree = TransformTree()
-        static_transforms(self, self._add_transforms)
-        self._camera = ImageInput(self, "image", lambda message: self.worker.offer(lambda: self._segment(message)))
-        self.worker.queue(self._warm_up)
+def make_node() -> CrossviewNode:
+    return CrossviewNode("segmentation", Segmenting)
 
-    def health(self) -> tuple[str, dict[str, object]]:
-        return "" if self._camera.rate else f"no images on {self._camera}", {
-            "segmenter": self.settings.segmenter,
-            "received Hz": f"{self._camera.rate:.1f}",
-            "segment ms": f"{self._milliseconds:.1f}",
-            "mask subscribers": self._masks.get_subscription_count(),
-        }
 
-    def _warm_up(self) -> None:
+class Segmenting(Role):
+    def __init__(self, node: CrossviewNode) -> None:
+        super().__init__(node)
         if self.factory.needs_rocks:
+            node.get_logger().info(f"preparing the segmenter {node.settings.segmenter}")
             _ = self.factory.segmenter
-        self.get_logger().info(f"ready for images on {self._camera.topic}")
+        sources = range(node.parameters.inputs["cameras"])
+        self._milliseconds, self._tree, self._schedules = 0.0, TransformTree(), [Schedule() for _ in sources]
+        self._masks = [node.create_publisher(Image, numbered("rock_mask", n), 2) for n in sources]
+        self._polarisation = {
+            n: [
+                node.create_publisher(Image, f"{numbered('polarisation', n)}/{name}", 1) for name in ("degree", "angle")
+            ]
+            for n in sources
+            if node.settings.cameras[n].polarisation != "none"
+        }
+        static_transforms(node, self._add_transforms)
+        self._cameras = [ImageInput(node, numbered("image", n), partial(self._on_image, n)) for n in sources]
+
+    def activate(self) -> None:
+        self.node.get_logger().info(f"ready for images on {' and '.join(each.topic for each in self._cameras)}")
+
+    def health(self) -> Health:
+        silent = [str(each) for each in self._cameras if not each.rate]
+        figures: dict[str, object] = {
+            "segmenter": self.node.settings.segmenter,
+            "received Hz": " ".join(f"{each.rate:.1f}" for each in self._cameras),
+            "mask subscribers": min(each.get_subscription_count() for each in self._masks),
+        }
+        if len(silent) < len(self._cameras):
+            figures["segment ms"] = f"{self._milliseconds:.1f}"
+        return Health(f"no images on {', nor on '.join(silent)}" if silent else "", figures)
 
     def _add_transforms(self, message: Any) -> None:
         for parent, child, _, values in edges(message):
             self.worker.queue(partial(self._tree.add, parent, child, None, values))
 
-    def _mount(self, header: Any) -> Mount | None:
+    def _on_image(self, source: int, message: Any) -> None:
+        period = self.node.settings.belief.check_period
+        if self.node.is_active and self._schedules[source].is_due(seconds(message.header.stamp), period):
+            self.worker.offer(source, partial(self._segment, source, message))
+
+    def _mount(self, source: int, header: Any) -> Mount | None:
         """As far as the settings and the static transforms tell it. The localiser reports what is wrong with it."""
         with suppress(CrossviewError):
-            return find_mount(self.settings, self._tree, header.frame_id, 0.0)
+            return find_mount(self.node.settings, self._tree, header.frame_id, 0.0, source=source)
         return None
 
-    def _segment(self, message: Any) -> None:
-        started = time.perf_counter()
+    def _segment(self, source: int, message: Any) -> None:
+        started, header = time.perf_counter(), message.header
         try:
             pixels = message_pixels(message)
-            mask = seen_upright(self.factory.mask, self.factory.working_image(pixels), self._mount(message.header))
+            mask = seen_upright(
+                self.factory.mask, self.factory.working_image(pixels, source), self._mount(source, header)
+            )
         except CrossviewError as error:
             self.skip(error)
             return
-        self._masks.publish(messages.from_image(message.header, resize(mask, pixels.shape[1], pixels.shape[0])))
+        if not self.node.is_active:
+            return
+        self._masks[source].publish(messages.from_image(header, resize(mask, pixels.shape[1], pixels.shape[0])))
         self._milliseconds = 1000 * (time.perf_counter() - started)
-        if any(publisher.get_subscription_count() for publisher in self._polarisation):
+        publishers = self._polarisation.get(source, [])
+        if any(publisher.get_subscription_count() for publisher in publishers):
             planes = polarisation.degree_and_angle(np.atleast_3d(pixels)[..., 0])
-            for publisher, plane in zip(self._polarisation, planes, strict=True):
-                publisher.publish(messages.from_image(message.header, plane.astype(np.float32)))
+            for publisher, plane in zip(publishers, planes, strict=True):
+                publisher.publish(messages.from_image(header, plane.astype(np.float32)))

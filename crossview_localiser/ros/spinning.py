@@ -34,12 +34,13 @@ def spin(make: Callable[[], CrossviewNode]) -> int:
             signal.signal(number, stop)
         try:
             node = make()
+            if node.parameters.inputs["autostart"]:
+                node.start()
         finally:
             starting = False
-        node.worker.start()
         while not stopped:
-            if node.worker.failure:
-                raise node.worker.failure
+            if node.role and node.role.worker.failure:
+                raise node.role.worker.failure
             executor.spin_once(timeout_sec=0.2)
     except KeyboardInterrupt:
         pass

@@ -11,11 +11,19 @@ class Worker:
     def __init__(self) -> None:
         self.failure: Exception | None = None
         self._jobs: deque[Job] = deque()
-        self._newest: Job | None = None
-        self._wake = threading.Condition()
+        self._frames: dict[int, Job] = {}
+        self._wake, self._is_stopped = threading.Condition(), False
+        self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
-        threading.Thread(target=self._run, daemon=True).start()
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Finish the job in hand, and drop the rest."""
+        with self._wake:
+            self._is_stopped = True
+            self._wake.notify()
+        self._thread.join()
 
     def queue(self, job: Job) -> None:
         """Run `job` before the next frame."""
@@ -23,24 +31,22 @@ class Worker:
             self._jobs.append(job)
             self._wake.notify()
 
-    def offer(self, frame: Job) -> None:
-        """Run `frame` in place of any that is still waiting."""
+    def offer(self, source: int, frame: Job) -> None:
+        """Run `frame` in place of any that is still waiting from the same camera. Cameras take turns."""
         with self._wake:
-            self._newest = frame
+            self._frames[source] = frame
             self._wake.notify()
 
     def _run(self) -> None:
         try:
-            while True:
-                self._next()()
+            while job := self._next():
+                job()
         except Exception as error:  # the main thread ends the process with it
             self.failure = error
 
-    def _next(self) -> Job:
+    def _next(self) -> Job | None:
         with self._wake:
-            while not self._jobs:
-                if frame := self._newest:
-                    self._newest = None
-                    return frame
-                self._wake.wait()
-            return self._jobs.popleft()
+            self._wake.wait_for(lambda: self._is_stopped or self._jobs or self._frames)
+            if self._is_stopped:
+                return None
+            return self._jobs.popleft() if self._jobs else self._frames.pop(next(iter(self._frames)))

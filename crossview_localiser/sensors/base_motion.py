@@ -10,6 +10,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.sensors.odometry import OdometryStream
+from crossview_localiser.sensors.timeline import Timeline
 from crossview_localiser.sensors.transforms import TransformTree, to_matrix
 
 _PATIENCE = 2.0  # seconds for TF to bring a frame, before its absence is reported
@@ -22,9 +23,13 @@ class Root:
     frame: str
     base: Array  # (4, 4) the base in it, without its height, roll and pitch
     is_fixed: bool  # to the ground, and not to the rover
+    lean: Array = field(default_factory=lambda: np.eye(4))  # the base as TF has it, in the levelled one
 
-    def in_map(self, pose: Array) -> Array:
-        return np.asarray(se3.from_planar(pose) @ np.linalg.inv(self.base))
+    def in_map(self, pose: Array, lift: se3.Lift | None = None) -> Array:
+        """With a lift, TF then gives the base that height, roll and pitch, whatever the odometry's are."""
+        if lift is None:
+            return np.asarray(se3.from_planar(pose) @ np.linalg.inv(self.base))
+        return np.asarray(lift.rigid(pose) @ np.linalg.inv(self.base @ self.lean))
 
 
 class _Level:
@@ -46,12 +51,20 @@ class _Level:
     def spatial(self, pose: Array) -> Array:
         return np.asarray(self.turn.T @ se3.from_planar(pose))
 
+    def lean(self, base: Array) -> Array:
+        return np.asarray(np.linalg.solve(self.spatial(se3.to_planar(self.turn @ base)), base))
+
 
 @dataclass(eq=False)
 class _Source:
     frame: str
     stream: OdometryStream = field(default_factory=OdometryStream)
     level: _Level = field(default_factory=_Level)
+    bases: Timeline[Array] = field(default_factory=Timeline)  # in 3-D
+
+    def lean_at(self, stamp: float) -> Array:
+        nearest = self.bases.around(stamp, gap=0, reach=np.inf)
+        return self.level.lean(nearest[0]) if nearest else np.eye(4)
 
 
 class BaseMotion:
@@ -95,15 +108,18 @@ class BaseMotion:
             pose, frame = source.stream.published_at(stamp), tree.root(source.frame)
             frame = source.frame if frame == tree.root(self._world) else frame
             if pose is not None and frame not in (top, self._world):
-                return Root(frame, tree.lookup(frame, source.frame, stamp) @ source.level.spatial(pose), True)
+                level = tree.lookup(frame, source.frame, stamp) @ source.level.spatial(pose)
+                return Root(frame, level, True, source.lean_at(stamp))
         base = tree.lookup(top, self._base, stamp)
         assert base is not None
-        return Root(top, self._root_level.spatial(self._root_level.planar(base)), is_fixed)
+        return Root(top, self._root_level.spatial(self._root_level.planar(base)), is_fixed, self._root_level.lean(base))
 
     def _add(self, source: _Source, child: str, stamp: float, values: Array) -> bool:
         offset = self._tree.lookup(child, self._base, stamp)
         if offset is None and child == self._base.replace("link", "footprint"):  # straight below it, by convention
             offset = np.eye(4)
         if offset is not None:
-            source.stream.add(stamp, source.level.planar(to_matrix(values) @ offset))
+            source.stream.add(stamp, source.level.planar(base := to_matrix(values) @ offset))
+            if source.bases.admit(stamp):
+                source.bases.append(stamp, base)
         return offset is not None

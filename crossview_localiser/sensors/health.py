@@ -24,7 +24,7 @@ class CameraHealth:
     """A fault holds until a frame arrives with pixels that have not been seen before."""
 
     def __init__(self, settings: HealthSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._seen: deque[int] = deque(maxlen=_BUFFERS)
         self._last_new = -np.inf
         self.condition: Condition = "good"
@@ -36,6 +36,16 @@ class CameraHealth:
     @property
     def has_failed(self) -> bool:
         return self.condition in ("frozen", "silent")
+
+    @property
+    def fault(self) -> str:
+        return {"good": "", "repeated": "camera frozen", "dark": "camera dark or dazzled"}.get(
+            self.condition, f"camera {self.condition}"
+        )
+
+    def sees_at(self, stamp: float) -> bool:
+        """Whether the camera is sending good frames at about this time."""
+        return self.is_usable and abs(stamp - self._last_new) < self.settings.silent_after
 
     def forget(self) -> None:
         """Time has gone back, so old frames will rightly come again."""
@@ -50,7 +60,7 @@ class CameraHealth:
             self._seen.append(view.checksum)
             self._last_new, self.condition = view.stamp, "good"
         elif self.condition == "frozen" or (
-            not parked and view.stamp - self._last_new > 0.98 * self._settings.frozen_after
+            not parked and view.stamp - self._last_new > 0.98 * self.settings.frozen_after
         ):
             self.condition = "frozen"
         elif parked and self.condition == "silent":

@@ -17,10 +17,16 @@ _OPTICAL = se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3))
 
 
 def find_mount(
-    settings: Settings, tree: TransformTree, frame: str, stamp: float, calibration: Calibration | None = None
+    settings: Settings,
+    tree: TransformTree,
+    frame: str,
+    stamp: float,
+    calibration: Calibration | None = None,
+    source: int = 0,
 ) -> Mount:
     """TF's mount, with any part that the settings give put in its place."""
-    given, base, frame = settings.camera, settings.base_frame_id, frame.lstrip("/")
+    given, base, frame = settings.cameras[source], settings.base_frame_id, frame.lstrip("/")
+    group = settings.camera_name(source)
     angles = {"pitch": given.pitch_deg, "roll": given.roll_deg, "yaw": given.yaw_deg}
     parts = {name: float(np.radians(value)) for name, value in angles.items() if value is not None}
     parts |= {name: value for name in ("height", "x", "y") if (value := getattr(given, name)) is not None}
@@ -29,7 +35,7 @@ def find_mount(
         if given.height is None:
             raise CrossviewError(
                 f"TF has no transform from {base!r} to the camera's frame {frame!r}: "
-                "publish one, set base_frame_id, set camera.height and camera.pitch_deg, or run 'crossview calibrate'"
+                f"publish one, set base_frame_id, set {group}.height and {group}.pitch_deg, or run 'crossview calibrate'"
             )
         mount = Mount(**parts)
     else:
@@ -45,15 +51,15 @@ def find_mount(
 
     if _faces_wrongly(mount):
         cause = f"it looks too far {'up' if mount.pitch < 0 else 'down'}; check "
-        cause += "camera.pitch_deg" if "pitch" in parts else f"TF's {frame!r}"
+        cause += f"{group}.pitch_deg" if "pitch" in parts else f"TF's {frame!r}"
         if is_body_frame:
-            cause = f"{frame!r} has the axes of a camera's body frame; name its optical frame, or set camera.pitch_deg"
+            cause = f"{frame!r} has the axes of a camera's body frame; name its optical frame, or set {group}.pitch_deg"
     elif mount.height > 20:
-        cause = f"{'camera.height' if 'height' in parts else 'TF'} must be in metres"
+        cause = (f"{group}.height" if "height" in parts else "TF") + " must be in metres"
     elif mount.height < 0.05:
         cause = "it must be 5 cm or more above the ground"
         if "height" not in parts:
-            cause += f"; if {base!r} is not at ground level, set camera.height"
+            cause += f"; if {base!r} is not at ground level, set {group}.height"
     else:
         return mount
     raise CrossviewError(f"the camera's mount is implausible ({mount}): {cause}")

@@ -19,6 +19,7 @@ _LOOK_AHEAD = 1.0  # seconds of the other topics that are read past each image
 @dataclass(frozen=True, eq=False)
 class Frame:
     record: Record
+    source: int  # which camera
     time_offset: float
 
     @property
@@ -39,37 +40,42 @@ class Frame:
 class Recording:
     def __init__(self, bag: Bag, settings: Settings, wanted: Topics | None = None) -> None:
         self._bag, self.topics = bag, choose_topics(bag, wanted or Topics(), settings.base_frame_id)
-        self.rig = Rig(settings, self.topics.image)
-        self._transforms, self._time_offset = self.topics.transforms, settings.camera.time_offset
+        self.rig = Rig(settings, self.topics.images)
 
     def __len__(self) -> int:
-        return self._bag.topics[self.topics.image].count
+        return sum(self._bag.topics[image].count for image in self.topics.images)
 
-    def has_mount_on_tf(self) -> bool:
-        return any(self.rig.links(frame.frame_id, frame.stamp) for frame in islice(self.frames(), 30))
+    def has_mount_on_tf(self, source: int) -> bool:
+        own = (frame for frame in self.frames() if frame.source == source)
+        return any(self.rig.links(frame.frame_id, frame.stamp) for frame in islice(own, 30))
 
     def frames(self) -> Iterator[Frame]:
+        """Of all the cameras, in the order of recording."""
+        topics = self.topics
         # What does not change is known from the start, however late it was recorded.
-        static = [topic for topic in self._transforms if topic.endswith("tf_static")]
-        for record in self._bag.read(static):
+        for record in self._bag.read([topic for topic in topics.transforms if topic.endswith("tf_static")]):
             self._take(record)
-        for record in self._bag.read({self.topics.camera_info} - {""}):
-            self._take(record)
-            if self.rig.is_calibrated:
-                break
-        others = self._bag.read({*self._transforms, self.topics.camera_info, self.topics.odom, self.topics.imu} - {""})
+        for info, lens in zip(topics.camera_infos, self.rig.lenses, strict=True):
+            for record in self._bag.read({info} - {""}):
+                self._take(record)
+                if lens.is_calibrated:
+                    break
+        others = self._bag.read({*topics.transforms, *topics.camera_infos, topics.odom, topics.imu} - {""})
         waiting = next(others, None)
-        for record in self._bag.read([self.topics.image]):
+        for record in self._bag.read(topics.images):
             while waiting and waiting.received <= record.received + _LOOK_AHEAD:
                 self._take(waiting)
                 waiting = next(others, None)
-            yield Frame(record, self._time_offset)
+            source = topics.images.index(record.topic)
+            yield Frame(record, source, self.rig.settings.cameras[source].time_offset)
 
     def _take(self, record: Record) -> None:
         if record.message is None:
             return
-        if record.topic == self.topics.camera_info:
-            self.rig.add_camera_info(record.message)
+        if record.topic in self.topics.camera_infos:
+            for info, lens in zip(self.topics.camera_infos, self.rig.lenses, strict=True):
+                if info == record.topic:
+                    lens.add_info(record.message)
         elif record.topic == self.topics.odom:
             self.rig.add_odometry(record.message)
         elif record.topic == self.topics.imu:

@@ -1,8 +1,9 @@
-"""Which of a bag's topics are the camera, its calibration, the odometry and the IMU."""
+"""Which of a bag's topics are the cameras, their calibrations, the odometry and the IMU."""
 
 import logging
+import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import PurePosixPath
 from posixpath import commonpath
 
@@ -17,8 +18,8 @@ _log = logging.getLogger(__name__)
 class Topics:
     """Empty names are found by type."""
 
-    image: str = ""
-    camera_info: str = ""
+    images: tuple[str, ...] = ()
+    camera_infos: tuple[str, ...] = ()  # in the same order
     odom: str = ""
     imu: str = ""
     tf_namespace: str = ""
@@ -35,14 +36,18 @@ def choose_topics(bag: Bag, wanted: Topics, base: str = "") -> Topics:
                 f"the bag {bag.path} has no {name} for --{option}; it has {', '.join(candidates) or 'none'}"
             )
         if not name and len(candidates) > 1:
-            raise CrossviewError(f"the bag {bag.path} has {', '.join(candidates)}: choose one with --{option}")
+            count = "one or more" if option == "image-topic" else "one"
+            raise CrossviewError(f"the bag {bag.path} has {', '.join(candidates)}: choose {count} with --{option}")
         return min(named, key=len) if name else "".join(candidates)
 
-    images = bag.of_kind("Image", "CompressedImage")
-    image = choose("image-topic", wanted.image, images if wanted.image else _cameras(bag, images))
-    if not image:
+    every = bag.of_kind("Image", "CompressedImage")
+    images = tuple(choose("image-topic", name, every) for name in wanted.images if name)
+    images = images or (choose("image-topic", "", _cameras(bag, every)),)
+    if not images[0]:
         raise CrossviewError(f"the bag {bag.path} has no camera image topic, only {', '.join(bag.topics) or 'nothing'}")
-    owners = Owners(bag, image, wanted.tf_namespace)
+    if len(set(images)) < len(images) or len(wanted.camera_infos) > len(images):
+        raise CrossviewError("give each --image-topic once, and at most one --camera-info-topic for each")
+    owners = Owners(bag, images[0], wanted.tf_namespace)
 
     def sensor(option: str, name: str, kind: str, usual: str) -> str:
         """Of this rover's, the one with the usual name: that of the base itself, else the nearest to the camera."""
@@ -56,15 +61,18 @@ def choose_topics(bag: Bag, wanted: Topics, base: str = "") -> Topics:
             return max(near, key=lambda topic: (_first_frame(bag, topic) == base, nearness[topic]))
         return choose(option, "", ours)
 
-    infos = bag.of_kind("CameraInfo")
-    if not wanted.camera_info:  # a camera's topics share a namespace
-        infos = [info for info in infos if owners.shares_tf(info)]
-        shared = {info: len(PurePosixPath(commonpath([f"/{info}", f"/{image}"])).parts) for info in infos}
-        infos = [info for info in infos if shared[info] == max(shared.values())]
-        infos = [info for info in infos if info.count("/") == min(other.count("/") for other in infos)]
+    def calibration(image: str, name: str) -> str:
+        infos = bag.of_kind("CameraInfo")
+        if not name:  # a camera's topics share a namespace
+            infos = [info for info in infos if owners.shares_tf(info)]
+            shared = {info: len(PurePosixPath(commonpath([f"/{info}", f"/{image}"])).parts) for info in infos}
+            infos = [info for info in infos if shared[info] == max(shared.values())]
+            infos = [info for info in infos if info.count("/") == min(other.count("/") for other in infos)]
+        return choose("camera-info-topic", name, infos)
+
     return Topics(
-        image,
-        choose("camera-info-topic", wanted.camera_info, infos),
+        images,
+        tuple(calibration(*pair) for pair in zip_longest(images, wanted.camera_infos, fillvalue="")),
         sensor("odom-topic", wanted.odom, "Odometry", "/odom"),
         sensor("imu-topic", wanted.imu, "Imu", "/imu/data"),
         wanted.tf_namespace,
@@ -79,7 +87,9 @@ def _first_frame(bag: Bag, topic: str) -> str:
 
 def _cameras(bag: Bag, images: list[str]) -> list[str]:
     """Without depth, the compressed twins of raw topics, and what the localiser itself published."""
-    cameras = [topic for topic in images if not topic.endswith(("/rock_mask", "/overlay", "/aerial_image"))]
+    cameras = [
+        topic for topic in images if not re.search(r"/(rock_mask\d?|overlay(/compressed)?|aerial_(image|view))$", topic)
+    ]
     cameras = [topic for topic in cameras if not (topic.endswith("/compressed") and topic[:-11] in cameras)]
 
     def is_depth(topic: str) -> bool:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.geometry import se3
 from crossview_localiser.sensors.timeline import Timeline, seconds
 
 _FOOTPRINT = "footprint"
@@ -26,7 +25,17 @@ def edges(message: Any) -> Iterator[tuple[str, str, float, Array]]:
 
 
 def to_matrix(values: Array) -> Array:
-    return se3.transform(se3.from_quaternion(values[3:]), values[:3])
+    """Written out, as it runs for every edge of every look-up."""
+    x, y, z, i, j, k, w = values.tolist()
+    s = 2 / (i * i + j * j + k * k + w * w)
+    return np.array(
+        [
+            [1 - s * (j * j + k * k), s * (i * j - k * w), s * (i * k + j * w), x],
+            [s * (i * j + k * w), 1 - s * (i * i + k * k), s * (j * k - i * w), y],
+            [s * (i * k - j * w), s * (j * k + i * w), 1 - s * (i * i + j * j), z],
+            [0, 0, 0, 1],
+        ]
+    )
 
 
 def to_planar(values: Array) -> Array:

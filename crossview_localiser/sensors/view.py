@@ -1,8 +1,10 @@
 """What the rover saw at one instant."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -26,12 +28,20 @@ class View:
     """
 
     stamp: float
-    mask: Array  # bool, true on rock
+    rocks: Array | Callable[[], Array]  # the mask, or what makes it: many frames need none
     camera: Camera
     mount: Mount
     attitude: tuple[float, float] | None = None  # the base's roll and pitch against gravity
     image: Array | None = None  # uint8 RGB
     visible: Array | None = None  # bool, false on the rover's own body
+    source: int = 0  # which of the rover's cameras
+    base_height: float = 0.0  # of the base frame above the ground
+    is_glance: bool = False  # it came with no mask, and is only to be given the predicted pose
+
+    @cached_property
+    def mask(self) -> Array:
+        """bool, true on rock."""
+        return self.rocks() if callable(self.rocks) else self.rocks
 
     @cached_property
     def level_from_heading(self) -> Array:
@@ -55,15 +65,14 @@ class View:
     def mirrored(self) -> "View":
         """As the same rover would see the site's mirror image."""
 
-        def flipped(picture: Array | None) -> Array | None:
+        def flipped(picture: Array | None) -> Any:
             return None if picture is None else np.ascontiguousarray(picture[:, ::-1])
 
         camera = replace(self.camera, cx=self.camera.width - 1 - self.camera.cx)
         mount = replace(self.mount, roll=-self.mount.roll, yaw=-self.mount.yaw, y=-self.mount.y)
         attitude = self.attitude and (-self.attitude[0], self.attitude[1])
-        return View(
-            self.stamp, self.mask[:, ::-1].copy(), camera, mount, attitude, flipped(self.image), flipped(self.visible)
-        )
+        pictures = {"rocks": flipped(self.mask), "image": flipped(self.image), "visible": flipped(self.visible)}
+        return replace(self, camera=camera, mount=mount, attitude=attitude, **pictures)
 
     def likeness(self, other: "View") -> float:
         """How alike two views are, up to 1: the correlation of their detail, blurred enough to forgive noise."""

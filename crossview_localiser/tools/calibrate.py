@@ -1,6 +1,7 @@
 """A camera's mount from a drive and a map, however little is known of it."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,11 +20,16 @@ from crossview_localiser.motion.visual_odometry import VisualOdometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.locate import locate
 from crossview_localiser.sensors.view import SAME, View
+from crossview_localiser.settings import CameraSettings
 
 _PITCHES = np.radians(np.arange(0, 62, 4))
 _PAIRS, _TRIALS = 6, 2  # of views, to find the pitch by; and views, to try each mount on
 _PASSES = 3
 _NOTICEABLE = np.array([0.015, 0.015, 0.05, 0.012])  # errors below these are as likely to be the site's
+MIRRORED = (
+    "the map is the mirror image of what the camera sees: flip the map's image, "
+    "unless it is the camera's driver that mirrors its frames"
+)
 Steps = Sequence[tuple[View, Odometry | None]]
 
 
@@ -33,6 +39,13 @@ class Calibrated:
     focal_scale: float
     time_offset: float
     tracked: int
+
+    def over(self, given: CameraSettings) -> dict[str, float]:
+        """A camera's settings, from those with which it was calibrated."""
+        values = {f"{name}_deg": round(math.degrees(getattr(self.mount, name)), 2) for name in ("pitch", "roll", "yaw")}
+        values |= {name: round(getattr(self.mount, name), 4) for name in ("height", "x", "y")}
+        focal, offset = given.focal_scale * self.focal_scale, given.time_offset + self.time_offset
+        return values | {"focal_scale": round(focal, 4), "time_offset": round(offset, 3)}
 
 
 def moving(steps: Iterable[tuple[View, Odometry | None]]) -> Iterator[tuple[View, Odometry | None]]:
@@ -52,16 +65,16 @@ def calibrate(factory: Factory, site: SiteMap, steps: Steps, knows_height: bool,
     )
     camera, offset = given.camera, 0.0
     for number in tqdm(range(_PASSES), "fitting", unit="pass", disable=None):
-        localiser = eager.localiser(site, mount.height)
+        localiser = eager.localiser(site, mount.height, given.source)
         # Odometry is of no use until it is known which way the camera faces.
         estimates = [
             localiser.step(replace(view, camera=camera, mount=mount), odometry if number else None)
             for view, odometry in steps
         ]
         poses = [estimate.pose.mean if estimate.pose and estimate.ratio > 0 else None for estimate in estimates]
-        camera, mount = adjusted(camera, mount, localiser.calibration.correction)
+        camera, mount = adjusted(camera, mount, localiser.channels[given.source].calibration.correction)
         mount = _with_lever(mount, poses, steps)
-        offset = localiser.motion.clock.offset()
+        offset = localiser.motion.clocks[given.source].offset()
     tracked = sum(estimate.pose is not None for estimate in estimates)
     if tracked < max(5, len(steps) / 3):
         raise CrossviewError(
@@ -84,14 +97,11 @@ def _first_fit(factory: Factory, site: SiteMap, steps: Steps, mounts: Iterator[M
     """The first mount with which a view is placed on the map."""
     views = [steps[(2 * n + 1) * len(steps) // (2 * _TRIALS)][0] for n in range(_TRIALS)]
     for mount in tqdm(mounts, "trying mounts", unit="mount", disable=None):
-        localiser = factory.localiser(site, mount.height)
+        localiser = factory.localiser(site, mount.height, views[0].source)
         if any(locate(localiser, replace(view, mount=mount))[1] for view in views):
             return mount
         if any(locate(localiser, replace(view, mount=mount).mirrored())[1] for view in views):
-            raise CrossviewError(
-                "the map is the mirror image of what the camera sees: flip the map's image, "
-                "unless it is the camera's driver that mirrors its frames"
-            )
+            raise CrossviewError(MIRRORED)
     raise CrossviewError("no mount makes the views fit the map: check that it shows this site, and its resolution")
 
 
@@ -100,7 +110,7 @@ def _candidates(steps: Steps, site: SiteMap, knows_height: bool, knows_pitch: bo
     given = steps[0][0].mount
     if knows_height and knows_pitch:
         yield given
-    pitch, height = _by_ground_motion(steps) or (given.pitch if knows_pitch else np.radians(20), None)
+    pitch, height = by_ground_motion(steps) or (given.pitch if knows_pitch else np.radians(20), None)
     heights = [given.height] * knows_height + ([height] if height else [])
     grid = site.frame.resolution * 32 * 1.3 ** np.array([0, 1, -1, 2, -2, 3, -3, 4, -4, -5])
     yield from (replace(given, pitch=pitch, height=float(each)) for each in heights or grid)
@@ -108,7 +118,7 @@ def _candidates(steps: Steps, site: SiteMap, knows_height: bool, knows_pitch: bo
         yield replace(given, pitch=float(other), height=heights[0])
 
 
-def _by_ground_motion(steps: Steps) -> tuple[float, float | None] | None:
+def by_ground_motion(steps: Steps) -> tuple[float, float | None] | None:
     """The pitch at which the flattened ground moves as one piece, and the height at which it moves with the wheels."""
     pairs = list(itertools.pairwise(steps))[:: max(1, len(steps) // _PAIRS)][:_PAIRS]
     scores, heights = np.zeros(len(_PITCHES)), [list[float]() for _ in _PITCHES]

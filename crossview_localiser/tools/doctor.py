@@ -5,7 +5,7 @@ import platform
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
@@ -27,6 +27,8 @@ from crossview_localiser.sensors.clocks import lead
 from crossview_localiser.sensors.recording import Recording
 from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.sensors.view import View
+from crossview_localiser.tools.calibrate import Steps
+from crossview_localiser.tools.post_mortem import UNEXPLAINED, post_mortem
 
 _FRAMES = 12  # views, a few steps apart, that are tried against the map
 _MOST_FRAMES = 200  # while fewer than half of the last `_FRAMES` have tracked
@@ -60,7 +62,8 @@ def check_install(factory: Factory) -> Iterator[Finding]:
     ):
         found = importlib.util.find_spec(module) is not None
         yield _either(found, module, "found" if found else f"missing, and needed only for {purpose}", remedy)
-    yield Finding("ok", "onnxruntime", ", ".join(available_providers()))
+    providers = ", ".join(available_providers())
+    yield _either(bool(providers), "onnxruntime", providers or "missing", "only runtime=torch can run")
     yield Finding("ok", "segmenter", factory.segmenter.fingerprint[:60])
     if "birdseye" in factory.settings.measurements and factory.embedder:
         yield Finding("ok", "birdseye", factory.embedder.fingerprint[:60])
@@ -79,54 +82,64 @@ def check_map(site: SiteMap) -> Iterator[Finding]:
     yield Finding(
         "ok", "map", f"{frame.size[0]:.1f} x {frame.size[1]:.1f} m at {frame.resolution:.4g} m a pixel, {where}"
     )
+    if site.elevation:
+        low, high = np.quantile(site.elevation.heights, [0.01, 0.99])
+        yield Finding(
+            "ok", "elevation", f"{low:.1f} to {high:.1f} m, in cells of {site.elevation.frame.resolution:.3g} m"
+        )
+    if np.abs(frame.origin[:2]).max() > 1e4:
+        advice = f'RViz and Nav2 lose precision there, so set datum="{frame.origin[0]:.0f} {frame.origin[1]:.0f}"'
+        yield Finding("note", "datum", f"the coordinates are large: {advice}")
 
 
 def check_drive(factory: Factory, path: Path, topics: Topics, site: SiteMap | None) -> Iterator[Finding]:
     with Bag(path) as bag:
         recording = Recording(bag, factory.settings, topics)
         found = recording.topics
-        yield Finding(
-            "ok",
-            "topics",
-            f"{len(recording)} images on {found.image}; calibration on {found.camera_info or 'no topic'}",
-        )
-        yield from _check_clocks(bag, found)
+        for image, info in zip(found.images, found.camera_infos, strict=True):
+            text = f"{bag.topics[image].count} images on {image}; calibration on {info or 'no topic'}"
+            yield Finding("ok", "topics", text)
+            yield from _check_clocks(bag, image, found)
         drive = spaced_steps(factory, recording)
-        steps = list(islice(drive, _FRAMES))
-        yield from _check_sensors(factory, recording, steps)
+        steps = list(islice(drive, _FRAMES * len(found.images)))
+        yield from _check_motion(recording, steps)
+        for source, image in enumerate(found.images):
+            if own := [view for view, _ in steps if view.source == source]:
+                named = f"{image}: " * (len(found.images) > 1)
+                yield from (replace(each, text=named + each.text) for each in _check_camera(factory, own))
+            else:
+                yield Finding("FAULT", "camera", f"{image} gives no view early in the drive: try it alone to see why")
         if site:
-            yield from _check_together(factory, site, steps[0][0].mount.height, chain(steps, drive))
+            yield from _check_map_for(factory, site, steps[0][0].mount.height)
+            yield from _trial(factory, site, found.images, steps, drive)
 
 
 def spaced_steps(factory: Factory, recording: Recording) -> Iterator[tuple[View, Odometry | None]]:
-    """About one view a second."""
+    """About one view a second from each camera."""
     failures = 0
-    for stamp, view, _ in views(recording, factory, every=0.9):
+    for _, view in views(recording, factory, every=0.9):
         failures = 0 if isinstance(view, View) else failures + 1
         if failures == 30 * _FRAMES:
             raise CrossviewError(f"{failures} images in a row make no view: {view}")
         if isinstance(view, View):
-            yield view, recording.rig.odometry(stamp)
+            yield view, recording.rig.odometry(view.stamp)
 
 
-def _check_clocks(bag: Bag, topics: Topics) -> Iterator[Finding]:
-    camera, moving = lead(bag, topics.image), [topic for topic in topics.transforms if not topic.endswith("_static")]
+def _check_clocks(bag: Bag, image: str, topics: Topics) -> Iterator[Finding]:
+    camera, moving = lead(bag, image), [topic for topic in topics.transforms if not topic.endswith("_static")]
     for topic in filter(None, (topics.odom or next(iter(moving), ""), topics.imu)):
         if camera is not None and (other := lead(bag, topic)) is not None and not -_LAG < camera - other < _LEAD:
             yield Finding(
                 "FAULT" if abs(camera - other) > 1 else "note",
                 "clocks",
-                f"for messages recorded together, the stamps of {topics.image} are {abs(camera - other):.1f} s "
+                f"for messages recorded together, the stamps of {image} are {abs(camera - other):.1f} s "
                 f"{'ahead of' if camera > other else 'behind'} those of {topic}: "
                 "unless one arrives that late, stamp both by one clock",
             )
 
 
-def _check_sensors(
-    factory: Factory, recording: Recording, steps: list[tuple[View, Odometry | None]]
-) -> Iterator[Finding]:
+def _check_motion(recording: Recording, steps: Steps) -> Iterator[Finding]:
     found = recording.topics
-    first = steps[0][0]
     has_odometry, has_imu = any(odometry for _, odometry in steps), any(view.attitude for view, _ in steps)
     yield _either(
         has_odometry,
@@ -135,6 +148,10 @@ def _check_sensors(
         recording.rig.motion.fault or "visual odometry stands in",
     )
     yield _either(has_imu, "imu", found.imu if has_imu else "no attitude", "optional; it helps on slopes")
+
+
+def _check_camera(factory: Factory, seen: list[View]) -> Iterator[Finding]:
+    first = seen[0]
     field_of_view = np.degrees(2 * np.arctan(first.camera.width / 2 / first.camera.fx))
     yield _either(
         field_of_view > 50,
@@ -151,16 +168,14 @@ def _check_sensors(
     )
     yield _either(0 <= first.mount.pitch < 0.7, "mount", str(first.mount), "a pitch of 10° to 25° down works best")
     if factory.needs_rocks:
-        seen = float(np.median([len(find_blobs(view).drop) for view, _ in steps]))
+        rocks = float(np.median([len(find_blobs(view).drop) for view in seen]))
         advice = "too few for a quick fix; try 'crossview adapt' if rocks are being missed, or measurement=auto"
         yield _either(
-            seen >= 4 or factory.needs_pictures, "rocks in view", f"{seen:.0f} usable in a typical frame", advice
+            rocks >= 4 or factory.needs_pictures, "rocks in view", f"{rocks:.0f} usable in a typical frame", advice
         )
 
 
-def _check_together(
-    factory: Factory, site: SiteMap, height: float, steps: Iterator[tuple[View, Odometry | None]]
-) -> Iterator[Finding]:
+def _check_map_for(factory: Factory, site: SiteMap, height: float) -> Iterator[Finding]:
     if site.rocks and not factory.needs_pictures:
         pixels = height / site.frame.resolution
         yield _either(
@@ -170,20 +185,33 @@ def _check_together(
         in_reach = count / site.frame.size.prod() * np.pi / 4 * (10 * height) ** 2
         advice = "look at 'crossview map rocks', or use measurement=auto"
         yield _either(in_reach >= 4, "rock density", f"{count} rocks, {in_reach:.0f} in a typical view", advice)
+
+
+def _trial(
+    factory: Factory,
+    site: SiteMap,
+    cameras: tuple[str, ...],
+    first: Steps,
+    rest: Iterator[tuple[View, Odometry | None]],
+) -> Iterator[Finding]:
     session = Session(factory)
     session.set_map(site)
-    reasons, recent, tried = Counter[str](), deque[bool](maxlen=_FRAMES), 0
-    for tried, step in enumerate(islice(steps, _MOST_FRAMES), 1):
-        estimate = session.step(*step)
-        recent.append(bool(estimate and estimate.pose))
-        reasons[estimate.reason.partition(":")[0] if estimate else STRAY] += 1
-        if tried >= _FRAMES and 2 * sum(recent) >= _FRAMES:
+    reasons = [Counter[str]() for _ in cameras]
+    recent = [deque[bool](maxlen=_FRAMES) for _ in cameras]
+    for view, odometry in islice(chain(first, rest), _MOST_FRAMES * len(cameras)):
+        estimate = session.step(view, odometry)
+        recent[view.source].append(bool(estimate and estimate.pose))
+        reasons[view.source][estimate.reason.partition(":")[0] if estimate else STRAY] += 1
+        if all(len(each) == _FRAMES <= 2 * sum(each) for each in recent):
             break
-    fixed = reasons.pop("", 0)
-    text, reason = f"{fixed} of the first {tried} views tracked", max(reasons, key=reasons.__getitem__, default="")
-    advice = reason + ("; 'crossview calibrate' tells whether the mount is why" if reason == "nothing fits" else "")
-    if 2 * sum(recent) >= len(recent) or 4 * fixed >= tried:
-        yield _either(2 * fixed >= tried, "trial", text, advice)
-    else:
+    for source, (counts, last) in enumerate(zip(reasons, recent, strict=True)):
+        tried, fixed = counts.total(), counts.pop("", 0)
+        text = f"{cameras[source]}: " * (len(cameras) > 1) + f"{fixed} of the first {tried} views tracked"
+        advice = max(counts, key=counts.__getitem__, default="")
+        if 2 * sum(last) >= len(last) or 4 * fixed >= tried:
+            yield _either(2 * fixed >= tried, "trial", text, advice)
+            continue
+        if advice in UNEXPLAINED and (own := [step for step in first if step[0].source == source]):
+            advice = "; ".join([advice, *post_mortem(factory, site, own)])
         yield Finding("FAULT", "trial", f"{text}: {advice}")
     yield from (Finding("note", subject, text) for subject, text in session.findings.items())

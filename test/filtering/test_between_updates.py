@@ -51,7 +51,7 @@ def test_carried_off_between_updates_it_publishes_no_stale_pose(wheels):
 
 def test_one_bad_frame_costs_a_moving_rover_one_pose(wheels):
     def mirrored(frame, view):
-        return replace(view, mask=view.mask[:, ::-1].copy()) if frame == FAULT + 1 else view
+        return replace(view, rocks=view.mask[:, ::-1].copy()) if frame == FAULT + 1 else view
 
     _, errors = drive(np.arange(50), wheels[:50], mirrored)
     assert np.flatnonzero(np.isnan(errors[5:])).tolist() == [FAULT + 1 - 5]

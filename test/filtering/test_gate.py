@@ -28,7 +28,7 @@ def test_a_frozen_picture_gives_no_pose_until_its_pixels_change(measurement, odo
 def test_a_dark_camera_is_named():
     masks, session = sketched(), Session(parts())
     session.set_map(masks.site)
-    view = replace(masks.view(0), mask=np.zeros((360, 640), bool), image=np.full((360, 640, 3), 2, np.uint8))
+    view = replace(masks.view(0), rocks=np.zeros((360, 640), bool), image=np.full((360, 640, 3), 2, np.uint8))
     assert session.step(view, None).reason == "camera dark or dazzled"
 
 

@@ -114,9 +114,9 @@ def test_several_cameras_are_listed_until_one_is_chosen(tmp_path):
     bag = record(tmp_path / "bag", cameras=("/camera", "/rear"))
     with pytest.raises(CrossviewError, match="/camera/image_raw, /rear/image_raw: choose one with --image-topic"):
         stamps(bag)
-    assert len(stamps(bag, Topics(image="camera/image_raw"))) == 6
+    assert len(stamps(bag, Topics(("camera/image_raw",)))) == 6
     with pytest.raises(CrossviewError, match="has no /left"):
-        stamps(bag, Topics(image="/left"))
+        stamps(bag, Topics(("/left",)))
 
 
 def test_what_is_not_a_bag_or_has_no_camera(tmp_path):

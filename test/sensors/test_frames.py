@@ -123,7 +123,7 @@ def test_each_image_takes_the_camera_info_of_its_own_frame():
     with pytest.raises(CrossviewError, match="'thermal' and the image of 'optical'"):
         rig.view(0, "optical", MASK)
     for message in (info(320, "/optical"), info(200, "thermal")):
-        rig.add_camera_info(message)
+        rig.lenses[0].add_info(message)
     assert rig.view(0, "optical", MASK).camera.fx == 32
 
 

@@ -45,11 +45,11 @@ def test_no_mount_and_no_calibration_each_say_what_to_give():
     with pytest.raises(CrossviewError, match=r"no transform.*camera\.height"):
         rig_with().view(0, "optical", MASK)
     rig = Rig(Settings().changed({"camera.height": 1}))
-    rig.add_camera_info(info(0))
+    rig.lenses[0].add_info(info(0))
     with pytest.raises(CrossviewError, match=r"not calibrated.*--camera"):
         rig.view(0, "", MASK)
     for focal in (320, 0):
-        rig.add_camera_info(info(focal))
+        rig.lenses[0].add_info(info(focal))
     assert rig.view(0, "", MASK).camera.fx == 32
     with pytest.raises(CrossviewError, match="another shape"):
         rig.view(0, "", MASK.T)

@@ -34,7 +34,7 @@ def info(focal, frame="", **changes):
 
 def rig_with(*transforms, camera_info=None, **settings):
     rig = Rig(Settings().changed({name.replace("__", "."): value for name, value in settings.items()}))
-    rig.add_camera_info(camera_info or info(320))
+    rig.lenses[0].add_info(camera_info or info(320))
     for transform in transforms:
         rig.add_transforms(tf(*transform), static=True)
     return rig

@@ -6,12 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.io.array_cache import load_array, store_array
-from crossview_localiser.maps.frame import BAND
 from crossview_localiser.maps.layers import AerialMap
 from crossview_localiser.measurement.birdseye.features import CHANNELS, LARGEST, Embedder, conditioned
 
@@ -78,7 +76,7 @@ class Atlas:
 
     def _embedded(self, keys: list[Key]) -> list[Array]:
         pictures = [
-            shrunk_window(self._aerial, self._factors[level], row * TILE - _CONTEXT, column * TILE - _CONTEXT, LARGEST)
+            self._aerial.shrunk(self._factors[level], row * TILE - _CONTEXT, column * TILE - _CONTEXT, LARGEST)
             for level, row, column in keys
         ]
         names = [hashlib.sha256(self._embedder.fingerprint.encode() + each.tobytes()).hexdigest() for each in pictures]
@@ -90,16 +88,3 @@ class Atlas:
                 found[index] = vectors
                 store_array("embeddings", names[index], vectors)
         return [vectors for vectors in found if vectors is not None]
-
-
-def shrunk_window(aerial: AerialMap, factor: int, top: int, left: int, side: int) -> Array:
-    """A square of RGBA, in pixels `factor` times the map's, which is clear off the map."""
-    out, frame = np.zeros((side, side, 4), np.uint8), aerial.frame
-    first, last = max(left, 0), min(left + side, frame.width // factor)
-    end, step = min(top + side, frame.height // factor), max(1, BAND // factor)
-    for row in range(max(top, 0), end, step) if last > first else ():
-        rows = min(step, end - row)
-        band = aerial.window(row * factor, (row + rows) * factor, first * factor, last * factor)
-        shrunk = cv2.resize(band, (last - first, rows), interpolation=cv2.INTER_AREA)
-        out[row - top : row - top + rows, first - left : last - left] = shrunk
-    return out

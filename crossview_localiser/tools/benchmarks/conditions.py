@@ -106,7 +106,7 @@ class Conditions:
 
     def dark_frames(self) -> Trial:
         def darken(n: int, moment: Moment) -> Moment:
-            dark = replace(moment.view, mask=np.zeros_like(moment.view.mask))
+            dark = replace(moment.view, rocks=np.zeros_like(moment.view.mask))
             return replace(moment, view=dark) if n < self._fault // TICKS + 3 else moment
 
         return self._changed(self.plain(), darken)

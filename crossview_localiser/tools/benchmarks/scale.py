@@ -39,7 +39,7 @@ def run(factory: Factory, side: int, frames: int = 40) -> dict[str, Any]:
         megabytes, watch = tracemalloc.get_traced_memory()[1] / 2**20, Stopwatch()
         tracemalloc.stop()
         for view, _ in steps[:3]:
-            localiser.search.use(localiser.observe(view), localiser.motion.still.motion)
+            localiser.search.use(localiser.channels[0].observe(view), localiser.motion.still.motion)
             while localiser.search.remaining:
                 watch(localiser.next_places)
         results[name] = {"whole_map_s": sum(watch.seconds) / 3, "a_frame_s": watch.median, "memory_mb": megabytes}

@@ -57,9 +57,7 @@ def doctor(args: argparse.Namespace) -> None:
 
 
 def calibrate(args: argparse.Namespace) -> None:
-    """Find the camera's mount, focal length and clock offset from a drive, and write them as a parameter file."""
-    import math
-
+    """Find each camera's mount, focal length and clock offset from a drive, and write them as a parameter file."""
     from crossview_localiser.io.bags import Bag
     from crossview_localiser.io.outputs import Outputs
     from crossview_localiser.maps.true_scale import at_true_scale
@@ -72,21 +70,25 @@ def calibrate(args: argparse.Namespace) -> None:
         raise CrossviewError(f"--out names a parameter file, which ends in .yaml, and not {args.out.name}")
     outputs = Outputs("calibrate", [args.out], (args.map, args.camera, args.params))
     factory = Factory(settings := options.settings_of(args))
-    site, given = at_true_scale(factory.site(args.map, args.map_rocks, args.dem)), settings.camera
+    site, values = at_true_scale(factory.site(args.map, args.map_rocks, args.dem)), dict[str, float]()
     with Bag(args.bag) as bag:
-        on_tf = Recording(bag, settings, options.topics_of(args)).has_mount_on_tf()
-        standing = settings if on_tf or given.height else settings.changed({"camera.height": 1.0})
-        recording = Recording(bag, standing, options.topics_of(args))
-        steps = list(islice(core.moving(spaced_steps(factory, recording)), _VIEWS))
-    found = core.calibrate(factory, site, steps, on_tf or bool(given.height), on_tf or given.pitch_deg is not None)
-    values = {f"{name}_deg": round(math.degrees(getattr(found.mount, name)), 2) for name in ("pitch", "roll", "yaw")}
-    values |= {name: round(getattr(found.mount, name), 4) for name in ("height", "x", "y")}
-    values["focal_scale"] = round(given.focal_scale * found.focal_scale, 4)
-    values["time_offset"] = round(given.time_offset + found.time_offset, 3)
+        recording = Recording(bag, settings, options.topics_of(args))
+        cameras = list(enumerate(recording.rig.settings.cameras[: len(recording.topics.images)]))
+        on_tf = [recording.has_mount_on_tf(source) for source, _ in cameras]
+        standing = {f"{settings.camera_name(n)}.height": 1.0 for n, given in cameras if not (on_tf[n] or given.height)}
+        for source, given in cameras:
+            recording = Recording(bag, settings.changed(standing), options.topics_of(args))
+            own = (step for step in spaced_steps(factory, recording) if step[0].source == source)
+            if not (steps := list(islice(core.moving(own), _VIEWS))):
+                raise CrossviewError(f"{recording.topics.images[source]} gives no view")
+            known = (on_tf[source] or value is not None for value in (given.height, given.pitch_deg))
+            found = core.calibrate(factory, site, steps, *known)
+            print(f"{recording.topics.images[source]}: {found.tracked} of {len(steps)} views tracked")
+            values |= {f"{settings.camera_name(source)}.{name}": value for name, value in found.over(given).items()}
     with outputs:
-        outputs.add(args.out, settings.changed({f"camera.{name}": value for name, value in values.items()}).to_yaml())
-    print(*(f"camera.{name}: {value:g}" for name, value in values.items()), sep="\n")
-    print(f"{found.tracked} of {len(steps)} views tracked; wrote {args.out}, for --params or params_file:=")
+        outputs.add(args.out, settings.changed(values).to_yaml())
+    print(*(f"{name}: {value:g}" for name, value in values.items()), sep="\n")
+    print(f"wrote {args.out}, for --params or params_file:=")
 
 
 def prepare(args: argparse.Namespace) -> None:

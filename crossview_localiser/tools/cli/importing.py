@@ -63,7 +63,7 @@ def import_footage(args: argparse.Namespace) -> None:
                     shift = _EPOCH if stamp < _EPOCH else 0.0
                     if settings.camera.height:
                         bag.mount(stamp + shift, rig.mount("", stamp))
-                bag.camera_info(stamp + shift, rig.camera(image.shape[1], image.shape[0]))
+                bag.camera_info(stamp + shift, rig.lenses[0].camera(image.shape[1], image.shape[0]))
                 bag.image(stamp + shift, image)
                 count += 1
             if not count:

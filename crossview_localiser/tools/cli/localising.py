@@ -22,7 +22,13 @@ def add_commands(commands: options.Commands) -> None:
     start = parser.add_mutually_exclusive_group()
     start.add_argument("--initial-pose", type=options.finite, nargs=3, metavar=("X", "Y", "YAW"), help="a hint")
     start.add_argument("--initial-yaw", type=options.finite, metavar="YAW", help="search the map at this heading")
-    parser.add_argument("--truth", type=Path, metavar="TUM", help="score the poses against these")
+    start.add_argument(
+        "--initial-fix", type=options.finite, nargs="+", metavar="DEGREES", help="LATITUDE LONGITUDE [YAW]"
+    )
+    parser.add_argument(
+        "--truth", type=Path, help="to score against: a trajectory, positions, a bag, or a topic of this one"
+    )
+    options.add_truth_topic(parser)
     parser.add_argument("--masks", type=Path, metavar="DIR", help="one rock mask an image, in place of segmenting")
     parser.add_argument("--odometry", type=Path, metavar="FILE", help="a SLAM trajectory, at any scale, as odometry")
     options.add_topics(parser)
@@ -33,6 +39,7 @@ def add_commands(commands: options.Commands) -> None:
     options.add_map(parser)
     parser.add_argument("--mask", action="store_true", help="IMAGE is a rock mask already")
     parser.add_argument("--initial-yaw", type=options.finite, metavar="YAW")
+    parser.add_argument("--picture", type=Path, metavar="PNG", help="where to draw the answer")
     parser.add_argument("--json", action="store_true")
     options.add_settings(parser, camera=True)
 
@@ -69,39 +76,48 @@ def replay(args: argparse.Namespace) -> None:
     from crossview_localiser.pipeline.session import Session
     from crossview_localiser.sensors.recording import Recording
     from crossview_localiser.tools.evaluation.record import Record
-    from crossview_localiser.tools.evaluation.report import report_page
+    from crossview_localiser.tools.evaluation.report import Drive, report_page
+    from crossview_localiser.tools.evaluation.truth import beside, read_truth
+    from crossview_localiser.tools.post_mortem import Suspects
 
     factory = Factory(settings := options.settings_of(args))
     poses, table, params, report = paths = [args.out / name for name in _OUTPUTS]
     if args.params and args.params.resolve() == params.resolve() and not args.set:
         paths.remove(params)  # it holds this run's settings already
     outputs = Outputs("replay", paths, (args.truth, args.odometry, args.camera, args.map, args.params), is_replay)
-    truth, slam = (path and read_trajectory(path) for path in (args.truth, args.odometry))
-    session = Session(factory, args.initial_pose, args.initial_yaw)
+    source, slam = args.truth or (args.truth_topic and args.bag), args.odometry and read_trajectory(args.odometry)
+    truth = read_truth(source, args.truth_topic, settings, args.map, args.bag) if source else None
+    if args.initial_fix and len(args.initial_fix) not in (2, 3):
+        raise CrossviewError("--initial-fix takes a latitude and a longitude in degrees, and perhaps a yaw in radians")
+    hint = factory.hint_at(args.initial_fix, args.map) if args.initial_fix else args.initial_pose
+    session, suspects, causes = Session(factory, hint, args.initial_yaw), Suspects(), list[str]()
     with Bag(args.bag) as bag:
         recording = Recording(bag, settings, options.topics_of(args))
         if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
             raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
         session.set_map(site := factory.site(args.map, args.map_rocks, args.dem))
-        record = Record(len(recording))
+        truth, record = truth and beside(truth, site.frame.pose[:2], settings.origin), Record(len(recording))
         try:
             steps = core.replay(recording, factory, session, args.masks, slam)
             for result, view in tqdm(steps, "localising", len(recording), unit="frame", delay=0.2, disable=None):
                 record.add(result, view, session)
+                suspects.add(result, view)
+            causes = suspects.causes(factory, site)
         finally:  # an interrupted replay keeps what it has
             if record.snapshots:
-                errors = record.errors(truth) if truth else None
+                errors, findings = record.errors(truth) if truth else None, [*causes, *session.findings.values()]
+                drive = Drive(str(args.bag), str(args.map), settings, record, session, site, findings, truth, errors)
                 with outputs:
                     outputs.add(poses, tum_text(record.published))
                     outputs.add(table, record.table())
                     if params in paths:
                         outputs.add(params, settings.to_yaml())
-                    outputs.add(report, report_page(str(args.bag), record, site, settings, truth, errors))
-                tracked = f"tracked {len(record.published.stamps)} of {len(record.results)} frames"
+                    outputs.add(report, report_page(drive))
+                tracked = f"tracked {len(record.results) - record.reasons.total()} of {len(record.results)} frames"
                 print(f"{tracked}: {errors}" if errors else tracked)
                 for reason, count in record.reasons.most_common(3):
                     print(f"no pose for {count}: {reason}")
-                print(*session.findings.values(), f"report: {report}", sep="\n")
+                print(*findings, f"report: {report}", sep="\n")
 
 
 def locate(args: argparse.Namespace) -> None:
@@ -109,10 +125,12 @@ def locate(args: argparse.Namespace) -> None:
     import numpy as np
 
     from crossview_localiser.geometry.resizing import shrink
-    from crossview_localiser.io.images import read_mask, read_pixels
+    from crossview_localiser.io.images import encode, read_mask, read_pixels
+    from crossview_localiser.io.outputs import Outputs
     from crossview_localiser.maps.true_scale import at_true_scale
     from crossview_localiser.pipeline import locate as core
     from crossview_localiser.pipeline.factory import Factory
+    from crossview_localiser.pipeline.pictures import answer
     from crossview_localiser.sensors.mounting import seen_upright
     from crossview_localiser.sensors.rig import Rig
 
@@ -125,6 +143,9 @@ def locate(args: argparse.Namespace) -> None:
         raise CrossviewError("locate needs a calibration: --camera YAML, or --set camera.model=equirectangular")
     if args.mask and factory.needs_pictures and settings.measurement != "auto":
         raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
+    if args.picture and args.picture.suffix.lower() != ".png":
+        raise CrossviewError(f"--picture names a .png file, and not {args.picture.name}")
+    outputs = Outputs("locate", [args.picture] if args.picture else [], (args.image, args.map, args.map_rocks))
     image = None if args.mask else factory.working_image(read_pixels(args.image))
     rig, size = Rig(settings), settings.camera.working_size
     mask = (
@@ -142,6 +163,9 @@ def locate(args: argparse.Namespace) -> None:
     if stretch:
         own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
         places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]
+    if args.picture:
+        with outputs:
+            outputs.add(args.picture, encode(answer(site, view, [np.array([p.x, p.y, p.yaw]) for p in places])))
     if args.json:
         options.show({"poses": [asdict(place) for place in places], "confirmed": decisive}, as_json=True)
         return

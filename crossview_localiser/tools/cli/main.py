@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from crossview_localiser import __version__
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.tools.cli import (
     benchmarking,
@@ -31,6 +32,7 @@ class _Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="crossview", description="Localise a rover in an aerial map from one camera.")
+    parser.add_argument("--version", action="version", version=f"crossview {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     using = localising, checking, segmenting, mapping, scoring
     for module in (*using, simulating, importing, datasets, training, benchmarking):

@@ -6,6 +6,8 @@ from pathlib import Path
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.tools.cli import options
 
+_SIDE = 3000  # pixels, at most, of the picture of the rocks on the photograph
+
 
 def add_commands(commands: options.Commands) -> None:
     maps = commands.add_parser("map", help="Prepare a map.").add_subparsers(required=True, metavar="COMMAND")
@@ -25,18 +27,26 @@ def add_commands(commands: options.Commands) -> None:
 
 
 def rocks(args: argparse.Namespace) -> None:
-    """Write the map's rocks as a picture to check, correct and pass back as --map-rocks."""
+    """Write the map's rocks, to correct and pass back as --map-rocks, and a picture of them on the photograph."""
+    from crossview_localiser.io.images import encode
     from crossview_localiser.io.maps import read_map
     from crossview_localiser.io.outputs import Outputs
     from crossview_localiser.io.rock_maps import encode_rock_map
+    from crossview_localiser.maps.layers import SiteMap
     from crossview_localiser.pipeline.factory import Factory
+    from crossview_localiser.pipeline.pictures import backdrop
 
     if args.out.exists():
         raise CrossviewError(f"{args.out} exists and may hold corrections: remove it or choose another --out")
-    with Outputs("map rocks", [args.out]) as outputs:
-        found = Factory(options.settings_of(args)).rock_map(read_map(args.map))
+    picture = args.out.with_name(f"{args.out.stem}-on-map.png")
+    with Outputs("map rocks", [args.out, picture], [args.map]) as outputs:
+        found = Factory(options.settings_of(args)).rock_map(aerial := read_map(args.map))
         outputs.add(args.out, encode_rock_map(args.out, found))
-    print(f"wrote {args.out}")
+        frame = aerial.frame.coarsened(
+            aerial.frame.resolution * -(-max(found.frame.width, found.frame.height) // _SIDE)
+        )
+        outputs.add(picture, encode(backdrop(SiteMap(frame, found, aerial), frame, with_rocks=True)))
+    print(f"found {found.count()} rocks; wrote {args.out} and {picture}")
 
 
 def rectify(args: argparse.Namespace) -> None:

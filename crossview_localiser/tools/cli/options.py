@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 else:
     Commands = Any
+_MAPS = "a GeoTIFF, an image with a world file, a YAML, or an OpenDroneMap project"
 Run = Callable[[argparse.Namespace], None]
 
 
@@ -70,21 +71,28 @@ def settings_of(args: argparse.Namespace) -> Settings:
 
 
 def add_map(parser: argparse.ArgumentParser, required: bool = True) -> None:
-    parser.add_argument("--map", type=Path, required=required, help="a GeoTIFF, an image with a world file, or a YAML")
+    parser.add_argument("--map", type=Path, required=required, help=_MAPS)
     parser.add_argument("--map-rocks", type=Path, metavar="PNG", help="the map's rocks, in place of segmenting it")
     parser.add_argument("--dem", type=Path, help="an elevation model, as a GeoTIFF or a YAML")
 
 
 def add_topics(parser: argparse.ArgumentParser) -> None:
-    for topic in ("image", "camera-info", "odom", "imu"):
+    for topic, text in (("image", "once for each camera"), ("camera-info", "in the order of the cameras")):
+        parser.add_argument(f"--{topic}-topic", action="append", default=[], metavar="TOPIC", help=text)
+    for topic in ("odom", "imu"):
         parser.add_argument(f"--{topic}-topic", default="", metavar="TOPIC", help="where the bag has several")
     parser.add_argument("--tf-namespace", default="", metavar="NAME", help="where the bag has several rovers' TF")
+
+
+def add_truth_topic(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--truth-topic", default="", metavar="TOPIC", help="of poses, odometry or NavSatFix in a bag")
 
 
 def topics_of(args: argparse.Namespace) -> "Topics":
     from crossview_localiser.sensors.topics import Topics
 
-    return Topics(args.image_topic, args.camera_info_topic, args.odom_topic, args.imu_topic, args.tf_namespace)
+    images, infos = (tuple(" ".join(names).split()) for names in (args.image_topic, args.camera_info_topic))
+    return Topics(images, infos, args.odom_topic, args.imu_topic, args.tf_namespace)
 
 
 def show(values: Mapping[str, Any], as_json: bool) -> None:

@@ -10,7 +10,10 @@ from crossview_localiser.tools.cli import options
 def add_commands(commands: options.Commands) -> None:
     parser = options.command(commands, "evaluate", evaluate)
     parser.add_argument("estimate", type=Path)
-    parser.add_argument("truth", type=Path)
+    parser.add_argument("truth", type=Path, help="poses, positions, latitudes and longitudes, or a bag")
+    options.add_truth_topic(parser)
+    parser.add_argument("--map", type=Path, help="whose projection turns latitude and longitude into metres")
+    options.add_settings(parser)
     parser.add_argument("--align", choices=("none", "se3", "sim3", "icp"), default="none")
     parser.add_argument("--json", action="store_true")
 
@@ -30,8 +33,13 @@ def evaluate(args: argparse.Namespace) -> None:
     """Score a trajectory in TUM, KITTI or COLMAP text form against the truth."""
     from crossview_localiser.io.trajectories import read_trajectory
     from crossview_localiser.tools.evaluation.trajectory_errors import compare
+    from crossview_localiser.tools.evaluation.truth import beside, read_truth
 
-    options.show(compare(read_trajectory(args.estimate), read_trajectory(args.truth), args.align).summary(), args.json)
+    settings, estimate = options.settings_of(args), read_trajectory(args.estimate)
+    truth = beside(
+        read_truth(args.truth, args.truth_topic, settings, args.map), estimate.positions[0, :2], settings.origin
+    )
+    options.show(compare(estimate, truth, args.align).summary(), args.json)
 
 
 def compare(args: argparse.Namespace) -> None:

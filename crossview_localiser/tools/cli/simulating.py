@@ -21,6 +21,7 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--seed", type=options.natural, default=0)
     parser.add_argument("--frames", type=options.count, default=40, help="one a second")
     parser.add_argument("--lens", choices=("pinhole", "panorama", "polarisation"), default="pinhole")
+    parser.add_argument("--cameras", type=int, choices=(1, 2, 3, 4), default=1, help="adds /rear, /left and /right")
     parser.add_argument("--lamp", type=int, choices=(0, 60, 100), default=0, help="percent, on the testbed's even legs")
     parser.add_argument("--storage", choices=("mcap", "sqlite3"), default="mcap", help="Humble plays only sqlite3")
     parser.add_argument("--images", choices=("jpeg", "png", "raw"), default="jpeg")
@@ -36,11 +37,15 @@ def simulate(args: argparse.Namespace) -> None:
         raise CrossviewError(f"{args.out} is not empty: choose another --out")
     if args.lamp and args.site != "testbed":
         raise CrossviewError("--lamp needs --site testbed")
+    if args.cameras > 1 and args.lens != "pinhole":
+        raise CrossviewError("--cameras needs --lens pinhole")
     if bool(args.textures) != (args.site == "photo"):
         raise CrossviewError("--site photo and --textures DIR go together")
     photographs = read_textures(args.textures) if args.textures else []
     scenario = replace(
-        Scenario.random(args.site, args.seed, args.frames, photographs=photographs), lamp=args.lamp / 100
+        Scenario.random(args.site, args.seed, args.frames, photographs=photographs),
+        lamp=args.lamp / 100,
+        more_cameras=args.cameras - 1,
     )
     if args.lens != "pinhole":
         scenario = scenario.with_panorama() if args.lens == "panorama" else scenario.with_polarisation()

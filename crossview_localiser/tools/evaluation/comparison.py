@@ -30,7 +30,10 @@ def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> 
         lines = tracks.plot(*truth.positions[:, :2].T, color="black")
         for place, (name, error) in enumerate(errors.items()):
             colour = {"color": f"C{place}"}
-            for axes, values in ((distance, error.metres), (heading, np.degrees(error.radians))):
+            for axes, values in (
+                (distance, error.metres),
+                (heading, np.degrees([] if error.radians is None else error.radians)),
+            ):
                 axes.boxplot([values], positions=[place], widths=0.5, medianprops=colour, boxprops=colour)
             lines += tracks.plot(*runs[name].positions[:, :2].T, ".-", **colour)
             over_time.plot(error.stamps - truth.stamps[0], error.metres, ".-", **colour)

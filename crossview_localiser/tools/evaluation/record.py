@@ -10,8 +10,11 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.geometry.resizing import shrink
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.pipeline.overlay import overlay
+from crossview_localiser.io.images import encode
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.pipeline import pictures
 from crossview_localiser.pipeline.replay import Result
 from crossview_localiser.pipeline.session import Session
 from crossview_localiser.sensors.view import View
@@ -20,15 +23,20 @@ from crossview_localiser.tools.evaluation.trajectory_errors import Errors, compa
 COLUMNS = (
     "stamp", "state", "x", "y", "yaw", "var_x", "cov_xy", "var_y", "var_yaw", "segment_ms", "localise_ms",
     "fit", "motion", "tilt_roll", "tilt_pitch", "guess_x", "guess_y", "guess_yaw", "skipped", "reason",
+    "camera", "z", "roll", "pitch",
 )  # fmt: skip
-_SNAPSHOTS = 6
+_SNAPSHOTS, _BYTES = 150, 6_000_000  # of their pictures, at most
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     index: int
-    picture: Array
-    particles: Array
+    picture: bytes  # JPEG
+    laid: tuple[bytes, MapFrame] | None  # the image on the map at the best guess, as WebP
+    rivals: list[tuple[Array, float]]
+
+    def __len__(self) -> int:
+        return len(self.picture) + (len(self.laid[0]) if self.laid else 0)
 
 
 @dataclass(eq=False)
@@ -36,23 +44,38 @@ class Record:
     expected: int  # frames
     results: list[Result] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
+    first_views: dict[str, View] = field(default_factory=dict)  # by camera
 
     def add(self, result: Result, view: View | None, session: Session) -> None:
-        due = len(self.snapshots) * (self.expected - 1) / (_SNAPSHOTS - 1)
-        if view and session.localiser and session.site and len(self.results) >= due:
-            picture = overlay(view, result.estimate, session.site.rocks)
-            self.snapshots.append(Snapshot(len(self.results), picture, session.particles()))
+        """Snapshots are spread evenly, and also taken where the reason changes while few have been."""
+        index, estimate = len(self.results), result.estimate
+        ahead = len(self.snapshots) - index * min(1.0, _SNAPSHOTS / self.expected)
+        is_news = index and cause(self.results[-1]) != cause(result) and ahead < _SNAPSHOTS / 5
         self.results.append(result)
+        if view and session.site and (ahead <= 0 or is_news or result.camera not in self.first_views):
+            self.first_views.setdefault(result.camera, view)
+            seen = encode(shrink(pictures.overlay(view, estimate, session.site.rocks), 480), ".jpg", 70)
+            laid = estimate.guess and pictures.laid_on_map(view, estimate.guess.mean, 256)
+            self.snapshots.append(
+                Snapshot(index, seen, laid and (encode(laid[0], ".webp", 60), laid[1]), session.rivals())
+            )
+
+    @property
+    def shown(self) -> list[Snapshot]:
+        return self.snapshots[:: 1 + sum(map(len, self.snapshots)) // _BYTES]
 
     @property
     def published(self) -> Trajectory:
-        poses = [(result.estimate.stamp, pose.mean) for result in self.results if (pose := result.estimate.pose)]
-        return Trajectory.from_planar(np.array([stamp for stamp, _ in poses]), np.array([mean for _, mean in poses]))
+        """Of cameras that expose together, the last has the word."""
+        estimates = (result.estimate for result in self.results)
+        poses = {each.stamp: each.lift.rigid(each.pose.mean) for each in estimates if each.pose}
+        stamps = sorted(poses)
+        return Trajectory(np.array(stamps), np.array([poses[stamp] for stamp in stamps]).reshape(-1, 4, 4))
 
     @property
     def reasons(self) -> Counter[str]:
         """How many frames had no pose for each reason."""
-        return Counter(result.estimate.reason.partition(":")[0] for result in self.results if not result.estimate.pose)
+        return Counter(cause(result) for result in self.results if not result.estimate.pose)
 
     def errors(self, truth: Trajectory) -> Errors | None:
         """`None` where there is nothing to score: a truth on another clock must not cost the rest of the report."""
@@ -69,6 +92,11 @@ class Record:
         return text.getvalue()
 
 
+def cause(result: Result) -> str:
+    """The reason without its figures."""
+    return result.skipped or result.estimate.reason.partition(":")[0]
+
+
 def _row(result: Result) -> list[str]:
     estimate, unknown = result.estimate, [np.nan] * 7
     pose, guess = estimate.pose, estimate.guess
@@ -81,6 +109,13 @@ def _row(result: Result) -> list[str]:
         estimate.motion,
         *(f"{value:.4f}" for value in estimate.tilt or unknown[:2]),
         *(f"{value:.6f}" for value in (guess.mean if guess else unknown[:3])),
-        result.skipped,
-        estimate.reason,
+        _as_text(result.skipped),
+        _as_text(estimate.reason),
+        _as_text(result.camera),
+        *(f"{value:.6f}" for value in (estimate.lift.values if pose else unknown[:3])),
     ]
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

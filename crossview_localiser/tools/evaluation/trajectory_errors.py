@@ -21,33 +21,41 @@ class Errors:
 
     stamps: Array
     metres: Array
-    radians: Array
+    radians: Array | None  # of heading, where the truth has one
     truth_length: float
     scale: float
+    spatial: Array | None = None  # (n, 2) metres of height and radians of whole rotation, where both have them
 
     def summary(self) -> dict[str, float | None]:
         rmse = float(np.sqrt(np.mean(self.metres**2)))
-        return {
+        figures: dict[str, float | None] = {
             "poses": len(self.metres),
             "median_m": float(np.median(self.metres)),
             "rmse_m": rmse,
             "max_m": float(self.metres.max()),
-            "median_yaw_deg": float(np.degrees(np.median(self.radians))),
-            "max_yaw_deg": float(np.degrees(self.radians.max())),
+            "median_yaw_deg": None if self.radians is None else float(np.degrees(np.median(self.radians))),
+            "max_yaw_deg": None if self.radians is None else float(np.degrees(self.radians.max())),
             "length_m": self.truth_length,
             "percent_of_length": 100 * rmse / self.truth_length if self.truth_length else None,
             "scale": self.scale,
         }
+        if self.spatial is None:
+            return figures
+        height, rotation = np.median(self.spatial, axis=0).tolist()
+        return figures | {"median_height_m": height, "median_rotation_deg": float(np.degrees(rotation))}
 
     def __str__(self) -> str:
+        turn = "" if self.radians is None else f" and {np.degrees(np.median(self.radians)):.2f}°"
         return (
-            f"median error {100 * np.median(self.metres):.1f} cm and {np.degrees(np.median(self.radians)):.2f}°, "
+            f"median error {100 * np.median(self.metres):.1f} cm{turn}, "
             f"worst {100 * self.metres.max():.1f} cm, over {len(self.metres)} poses"
         )
 
 
 def compare(estimate: Trajectory, truth: Trajectory, align: str = "none") -> Errors:
-    """Heights count only where the estimate is aligned and has some: the localiser's poses are planar."""
+    """Heights count in the distances only where the estimate is aligned and has some."""
+    if truth.lever is not None:
+        estimate = replace(estimate, poses=estimate.poses @ se3.transform(np.eye(3), truth.lever))
     if np.ptp(estimate.positions[:, 2]) > 0 and _has_y_upright(truth):
         estimate, truth = (replace(each, poses=_Y_TO_Z @ each.poses) for each in (estimate, truth))
     stamps, poses = estimate.stamps, estimate.poses
@@ -73,7 +81,11 @@ def compare(estimate: Trajectory, truth: Trajectory, align: str = "none") -> Err
     axis = 0 if np.abs(matched[:, 2, 0]).mean() < 0.7 else 2
     ours, true = poses[:, :3, axis] @ fit.rotation.T, matched[:, :3, axis]
     radians = np.abs(se2.wrap(np.arctan2(ours[:, 1], ours[:, 0]) - np.arctan2(true[:, 1], true[:, 0])))
-    return Errors(stamps, metres, radians, length(path), fit.scale)
+    spatial = None
+    if truth.oriented and align == "none" and np.ptp(estimate.poses[:, 2], axis=0).any():
+        turns = Rotation.from_matrix(poses[:, :3, :3] @ matched[:, :3, :3].transpose(0, 2, 1))
+        spatial = np.column_stack([np.abs(poses[:, 2, 3] - matched[:, 2, 3]), turns.magnitude()])
+    return Errors(stamps, metres, radians if truth.oriented else None, length(path), fit.scale, spatial)
 
 
 def _has_y_upright(truth: Trajectory) -> bool:

@@ -35,6 +35,7 @@ TESTBED = SitePlan("moon", 0.55, (19 / 0.55, 11.4 / 0.55), 0.4, (0.06, 0.55), 1.
 """A bed the size of the one in Gonzalez et al."""
 _TESTBED_ROUTE = np.array([[0.15, 0.2], [0.85, 0.2], [0.85, 0.8], [0.45, 0.6], [0.15, 0.8]])
 _TRAIL_ROUTE = np.array([[0.08, 0.3], [0.28, 0.7], [0.48, 0.3], [0.7, 0.72], [0.93, 0.35]])
+_OTHER_CAMERAS = {"rear": (np.pi, 0.7, 4), "left": (np.pi / 2, 0.85, 0), "right": (-np.pi / 2, 0.85, 7)}
 MAP_PIXELS_A_HEIGHT = {"sandpit": 55, "moon": 36, "mars": 32, "trail": 8, "testbed": 36} | {
     **dict.fromkeys(("hills", "gravel", "slabs", "photo"), 32),
     **{"yard": 15, "street": 9, "orbit": 8, "pole": 20, "trampled": 60},
@@ -56,6 +57,8 @@ class Scenario:
     survey: Survey = Survey()  # noqa: RUF009, as it is frozen
     surveyed: Site | None = None  # the site as the map has it, if it has changed since
     body: Props | None = None  # in the base's frame
+    delay: int = 0  # ticks by which the camera exposes after each whole second
+    more_cameras: int = 0
 
     @classmethod
     def random(
@@ -88,6 +91,16 @@ class Scenario:
             map_light=replace(self.map_light, elevation=self.map_light.elevation / (2.5 if site.plan.sun else 1)),
             body=rover(rng).placed(se3.from_planar(self.mount.planar), self.mount.height),
         )
+
+    @property
+    def cameras(self) -> dict[str, "Scenario"]:
+        """By name, the drive as each camera has it. The others are lower and wider, and expose at other times."""
+        found = {"camera": self}
+        for name, (yaw, share, delay) in list(_OTHER_CAMERAS.items())[: self.more_cameras]:
+            height, (x, y) = share * self.mount.height, 0.6 * self.mount.height * np.array([np.cos(yaw), np.sin(yaw)])
+            mount = Mount(height, np.radians(20), 0.0, yaw, float(x), float(y))
+            found[name] = replace(self, camera=Camera.ideal(512, 384, np.radians(100)), mount=mount, delay=delay)
+        return found
 
     def with_panorama(self) -> "Scenario":
         return replace(self, camera=Camera.panorama(640, 320), mount=Mount(self.mount.height))
@@ -122,7 +135,7 @@ class Scenario:
         """The camera's frames with their ticks. A polarisation camera's image is its raw mosaic."""
         rng, exposure = np.random.default_rng(self.seed), polarisation.AutoExposure()
         lamp = Light(self.light.azimuth + 2.2, np.radians(12), 0.03, 2.0 * self.lamp)
-        for tick in range(0, len(self.drive.stamps), TICKS):
+        for tick in range(self.delay, len(self.drive.stamps), TICKS):
             lit = [self.light, lamp] if self.lamp and self.leg(tick) % 2 else [self.light]
             lights = [replace(light, strength=light.strength * exposure.gain) for light in lit]
             body = self.body and self.body.placed(self.drive.truth[tick])
@@ -138,19 +151,21 @@ class Scenario:
 
     def write(self, out: Path, storage: str = "mcap", images: str = "jpeg") -> None:
         """`bag/`, `map.yaml`, `camera.yaml`, `start.txt`, `truth/` with poses and masks, and maybe `dem.tif`."""
-        drive, seconds = self.drive, -(-len(self.drive.stamps) // TICKS)
+        drive, cameras = self.drive, self.cameras
+        pictures = {name: each.pictures() for name, each in cameras.items()}
         with write_bag(out / "bag", storage) as bag:
-            bag.mount(drive.stamps[0], self.mount)
-            for first, picture in tqdm(self.pictures(), "rendering", seconds, unit="frame"):
-                for tick in range(first, min(first + TICKS, len(drive.stamps))):
-                    bag.odometry(drive.stamps[tick], drive.odometry[tick], drive.velocities[tick])
-                    bag.transform(drive.stamps[tick], ODOM, BASE, se3.from_planar(drive.odometry[tick]))
-                    bag.imu(drive.stamps[tick], *drive.attitudes[tick])
-                    if tick == first:
-                        if self.camera.model != "equirectangular":
-                            bag.camera_info(drive.stamps[tick], self.camera)
-                        bag.image(drive.stamps[tick], picture.image, "raw" if self.polarised else images)
-                write_image(out / "truth" / "masks" / f"{first // TICKS:04d}.png", picture.mask)
+            bag.mount(drive.stamps[0], self.mount, **{name: each.mount for name, each in list(cameras.items())[1:]})
+            for tick, stamp in enumerate(tqdm(drive.stamps, "rendering", unit="frame", unit_scale=1 / TICKS)):
+                bag.odometry(stamp, drive.odometry[tick], drive.velocities[tick])
+                bag.transform(stamp, ODOM, BASE, se3.from_planar(drive.odometry[tick]))
+                bag.imu(stamp, *drive.attitudes[tick])
+                for name in (name for name, each in cameras.items() if tick % TICKS == each.delay):
+                    picture = next(pictures[name])[1]
+                    if self.camera.model != "equirectangular":
+                        bag.camera_info(stamp, cameras[name].camera, name)
+                    bag.image(stamp, picture.image, "raw" if self.polarised else images, name)
+                    if cameras[name] is self:
+                        write_image(out / "truth" / "masks" / f"{tick // TICKS:04d}.png", picture.mask)
         write_map(out / "map.yaml", self.aerial.image, self.frame)
         if self.surveyed:
             write_elevation(out / "dem.tif", self.elevation)

@@ -96,7 +96,7 @@ def _recorded_pairs(
 ) -> Iterator[Pair]:
     """One pair for each frame that has a true pose and has moved on from the last."""
     cutter, last = None, np.array([np.inf, np.inf, 0])
-    for _, view, _ in views(recording, factory):
+    for _, view in views(recording, factory):
         if isinstance(view, str):
             continue
         rigid, covered = truth.at(np.array([view.stamp]))

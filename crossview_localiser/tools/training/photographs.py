@@ -23,7 +23,7 @@ def photographs(source: Path, most: int, factory: Factory, image_topic: str = ""
         yield from (factory.working_image(read_pixels(files[index])) for index in sorted(_spread(len(files), most)))
     else:
         with Bag(source) as bag:
-            recording = Recording(bag, factory.settings, Topics(image=image_topic))
+            recording = Recording(bag, factory.settings, Topics((image_topic,)))
             wanted = _spread(len(recording), most)
             for index, frame in enumerate(recording.frames()):
                 try:

@@ -11,7 +11,6 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.maps.layers import AerialMap
-from crossview_localiser.measurement.birdseye.atlas import shrunk_window
 from crossview_localiser.measurement.birdseye.features import masked_blur
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, turned
 
@@ -96,7 +95,7 @@ class DescriptorGrid:
 
     def _block(self, row: int, column: int) -> Array:
         span, reach = _BLOCK * _SPACING, _BLOCK * _SPACING + 2 * self.side
-        rgba = shrunk_window(self._aerial, self._factor, row * span - self.side, column * span - self.side, reach)
+        rgba = self._aerial.shrunk(self._factor, row * span - self.side, column * span - self.side, reach)
         piece = _picture(Overhead(rgba[..., :3], (rgba[..., 3] > 250).astype(np.float32)), 0)
         centres = np.dstack(np.meshgrid(*[np.arange(0, span, _SPACING)] * 2)).reshape(-1, 2)
         return self.describe(piece, centres).astype(np.float16).reshape(_BLOCK, _BLOCK, -1)

@@ -11,7 +11,6 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import AerialMap, Elevation
-from crossview_localiser.measurement.birdseye.atlas import shrunk_window
 from crossview_localiser.measurement.birdseye.whole_view.descriptors import DescriptorGrid, GridScorer
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, lay_flat
 from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct
@@ -37,7 +36,7 @@ class WholeView:
         self.floor = float(np.hypot(0.4 * step, 0.07 * camera_height)), 0.15 * self.matcher.heading_step
         # Chance is sampled where the map has data, in a window small enough for a grid to keep.
         rng, top, left = np.random.default_rng(0), self.frame.height // 8 - 100, self.frame.width // 8 - 100
-        v, u = np.nonzero(shrunk_window(aerial, 4 * factor, top, left, 200)[..., 3] > 250)
+        v, u = np.nonzero(aerial.shrunk(4 * factor, top, left, 200)[..., 3] > 250)
         if not len(u):
             raise CrossviewError(f"birdseye.descriptor={descriptor} needs a map with data near its middle")
         chosen = rng.choice(len(u), 500)
