@@ -1,6 +1,6 @@
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from crossview_localiser.tools.cli.main import main
 from support import yard
+from support.survey import write_project
 
 settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -31,6 +32,19 @@ def drive(tmp_path_factory):
     """A rendered drive on disk, as `crossview simulate` writes one."""
     folder = tmp_path_factory.mktemp("drive")
     yard().write(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def project(tmp_path_factory):
+    """The same site as OpenDroneMap would leave it, in UTM."""
+    return write_project(tmp_path_factory.mktemp("flight"), yard())
+
+
+@pytest.fixture(scope="session")
+def two_cameras(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two_cameras")
+    replace(yard(), more_cameras=1).write(folder)
     return folder
 
 

@@ -33,7 +33,7 @@ def test_the_rviz_layout_shows_topics_of_the_reference():
     topics = [
         display["Topic"]["Value"] for display in layout["Visualization Manager"]["Displays"] if "Topic" in display
     ]
-    assert len(topics) == 4
+    assert len(topics) == 7
     assert all(f"`{topic}`" in (ROOT / "docs" / "reference.md").read_text() for topic in topics)
 
 

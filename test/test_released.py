@@ -25,7 +25,7 @@ def test_settings():
 
 def test_the_saved_pose(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(RELEASED / "cache"))
-    last = LastPoseFile(f"/crossview/localiser {MapFrame(1000, 600, 0.005, (-2.5, -1.5, 0.0))}").read()
+    last = LastPoseFile("/crossview/localiser", MapFrame(1000, 600, 0.005, (-2.5, -1.5, 0.0))).read()
     assert (last.pose, last.launch_id) == ((1.25, -0.5, 0.75), "a1")
 
 

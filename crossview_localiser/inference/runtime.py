@@ -58,8 +58,9 @@ def open_runtime(name: RuntimeName, threads: int) -> Runtime:
         return TorchRuntime(threads)
     if name != "auto":
         return OnnxRuntime(name, threads)
-    providers, gpus = available_providers(), ("tensorrt", "cuda") if has_nvidia_device() else ()
-    candidates: list[RuntimeName] = [gpu for gpu in gpus if PROVIDERS[gpu] in providers]
+    providers = available_providers()
+    gpus: list[RuntimeName] = ["tensorrt", "cuda"] if has_nvidia_device() else []
+    candidates = [gpu for gpu in gpus if PROVIDERS[gpu] in providers]
     if gpus or not providers:
         candidates += ["torch"] * all(map(importlib.util.find_spec, ("torch", "timm")))
     candidates += ["cpu"] * bool(providers or not candidates)

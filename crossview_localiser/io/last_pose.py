@@ -18,14 +18,11 @@ class LastPose(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class LastPoseFile:
-    """One file for each rover and map, as `owner` describes them."""
+    """One file for each node and map."""
 
-    def __init__(self, owner: str) -> None:
+    def __init__(self, node: str, frame: MapFrame | None = None) -> None:
+        owner = f"{node} {frame}"
         self._path = cache_folder("poses") / f"{hashlib.sha256(owner.encode()).hexdigest()[:24]}.json"
-
-    @classmethod
-    def of(cls, node: str, frame: MapFrame) -> "LastPoseFile":
-        return cls(f"{node} {frame}")
 
     def read(self) -> LastPose | None:
         try:

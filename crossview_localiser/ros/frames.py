@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections import deque
+from itertools import pairwise
 from typing import Any
 
 from crossview_localiser.sensors.timeline import seconds
@@ -39,8 +40,7 @@ class FrameQueue:
     @property
     def period(self) -> float:
         """Seconds between masks. One long gap does not lengthen it."""
-        stamps = list(self._stamps)
-        return statistics.median_low([b - a for a, b in zip(stamps, stamps[1:], strict=False)] or [0.0])
+        return statistics.median_low([b - a for a, b in pairwise(list(self._stamps))] or [0.0])
 
     @property
     def mask_is_early(self) -> bool:

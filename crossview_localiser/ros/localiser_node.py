@@ -69,7 +69,7 @@ class Localising(Role):
         self._sensors, self._outputs = SensorInput(self, self._localise), Outputs(node)
         self._watching = Watching(node, self._session)
         Input(node, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
-        jobs = {
+        jobs: dict[str, Callable[[], None]] = {
             "reinitialize_global_localization": partial(self._restart, None),
             "request_nomotion_update": self._request_update,
         }
@@ -152,7 +152,7 @@ class Localising(Role):
         except CrossviewError as error:  # only a later map can fail here, and the one in use is still good
             self._log.warning(f"ignored a new map: {error}")
             return
-        self._last_pose = LastPoseFile.of(self.node.get_fully_qualified_name(), site.frame)
+        self._last_pose = LastPoseFile(self.node.get_fully_qualified_name(), site.frame)
         last = self._last_pose.read() if is_first else None
         # After a respawn, the launch's initial pose is the stale one.
         if last and (last.launch_id == str(parameters.inputs["launch_id"]) != "" or not self._session.has_hint):

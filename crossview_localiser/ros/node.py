@@ -1,5 +1,6 @@
 """The managed node that each of the three is. What it does once it is configured is its `Role`."""
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -123,13 +124,14 @@ class CrossviewNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _put_away(self) -> None:
-        role, self.role = self.role, None
-        if role:
-            role.worker.stop()
+        if self.role:
+            self.role.worker.stop()
+        self.role = None
         for kind, one in _ENTITIES.items():
             for each in list(getattr(self, kind)):
                 if each not in self._lasting and getattr(each, "topic", "") != "/clock":
                     getattr(self, f"destroy_{one}")(each)
+        gc.collect()  # a role's callbacks refer to it, and it holds the map, the networks and their threads
 
     def _on_set(self, changes: list[Any]) -> Any:
         try:

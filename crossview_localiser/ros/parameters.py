@@ -87,7 +87,7 @@ def _describe(descriptor: Any, field: FieldInfo) -> None:
     }
     if not limits:
         return
-    low, high = limits.get("ge", limits.get("gt")), limits.get("le", limits.get("lt"))
+    low, high = limits.get("ge", limits.get("gt", 0)), limits.get("le", limits.get("lt"))
     if field.annotation is int:
         descriptor.integer_range = [IntegerRange(from_value=low, to_value=high or 2**63 - 1)]
     else:

@@ -106,7 +106,7 @@ class SiteInput:
 
     def _send(self, site: SiteMap) -> None:
         """A grid's message cannot say how the file's projection stretches it."""
-        frame = replace(site.frame, to_ground=self._file and self._file.frame.to_ground)
+        frame = replace(site.frame, to_ground=self._file.frame.to_ground if self._file else None)
         elevation = self._factory.elevation(self.parameters.path("dem"), site.frame, self.parameters.path("map"))
         self._callback(replace(site, frame=frame, elevation=elevation))
 

@@ -35,7 +35,8 @@ def find_mount(
         if given.height is None:
             raise CrossviewError(
                 f"TF has no transform from {base!r} to the camera's frame {frame!r}: "
-                f"publish one, set base_frame_id, set {group}.height and {group}.pitch_deg, or run 'crossview calibrate'"
+                f"publish one, set base_frame_id, set {group}.height and {group}.pitch_deg, "
+                "or run 'crossview calibrate'"
             )
         mount = Mount(**parts)
     else:

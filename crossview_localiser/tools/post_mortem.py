@@ -46,6 +46,7 @@ class Suspects:
 def post_mortem(factory: Factory, site: SiteMap, steps: Steps) -> list[str]:
     """`steps` are one camera's, about a second apart. A cause is named only where mending it gives a fix."""
     first = steps[0][0]
+    name = Settings.camera_name(first.source)
     localiser = factory.localiser(at_true_scale(site), first.mount.height, first.source)
     if len(localiser.search) > _REGIONS:
         return []
@@ -57,6 +58,6 @@ def post_mortem(factory: Factory, site: SiteMap, steps: Steps) -> list[str]:
     if abs(pitch - first.mount.pitch) > _NOTICEABLE and any(locate(localiser, view)[1] for view in pitched):
         return [
             f"the camera's pitch is given as {np.degrees(first.mount.pitch):.0f}°, and the views fit the map at about "
-            f"{np.degrees(pitch):.0f}°: run 'crossview calibrate', or set {Settings.camera_name(first.source)}.pitch_deg"
+            f"{np.degrees(pitch):.0f}°: run 'crossview calibrate', or set {name}.pitch_deg"
         ]
     return []

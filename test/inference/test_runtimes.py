@@ -1,5 +1,6 @@
 import logging
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ def test_torch_agrees_with_onnx_on_masks_and_on_patches_cut_on_its_own_device(rn
 @pytest.mark.parametrize("name", ["cuda", "tensorrt"])
 def test_a_runtime_asked_for_by_name_is_never_replaced(name):
     with pytest.raises(CrossviewError, match=f"{PROVIDERS[name]}.*onnxruntime-gpu"):
-        parts(runtime=name).encoder  # noqa: B018
+        parts(runtime=name).embedder  # noqa: B018
 
 
 @no_gpu_build
@@ -41,13 +42,20 @@ def test_a_provider_that_is_listed_but_does_not_start_is_caught_and_auto_says_so
         monkeypatch.setattr(module, "available_providers", lambda: list(PROVIDERS.values()))
     monkeypatch.setattr(runtime, "has_nvidia_device", lambda: True)
     with pytest.raises(CrossviewError, match="cuda"):
-        parts(runtime="cuda").encoder  # noqa: B018
+        parts(runtime="cuda").embedder  # noqa: B018
     with caplog.at_level(logging.INFO):
         chosen = parts()
-        assert chosen.encoder
+        assert chosen.embedder
     assert chosen.runtime.name == "cpu"
     for said in ("building a TensorRT engine", "passing over tensorrt", "passing over cuda"):
         assert said in caplog.text
+
+
+def test_auto_runs_on_torch_where_there_is_no_onnx_runtime(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    chosen = parts()
+    assert chosen.segmenter.chances(next(yard().pictures())[1].image).max() > 0.5
+    assert chosen.runtime.name.startswith("torch")
 
 
 def test_tensorrt_gets_explicit_profiles_and_a_cache_of_its_own_for_each_model():
@@ -76,10 +84,10 @@ def test_gpu_batches_come_in_few_sizes():
 def test_a_damaged_model_names_its_fault(file, content, cause, tmp_path):
     (shutil.copytree(SHIPPED / "encoder", tmp_path / "model") / file).write_text(content)
     with pytest.raises(CrossviewError, match=cause):
-        parts(embedding__model=str(tmp_path / "model")).encoder  # noqa: B018
+        parts(measurement="embedding", embedding__model=str(tmp_path / "model")).encoder  # noqa: B018
 
 
-@pytest.mark.parametrize("name", ["compact", "encoder", "dinov2_head"])
+@pytest.mark.parametrize("name", ["birdseye", "compact", "encoder", "dinov2_head"])
 def test_shipped_models_are_small_and_say_what_trained_them(name):
     assert ModelFolder.open(SHIPPED / name).card.command.startswith("crossview train")
     assert all(path.stat().st_size < 15e6 for path in (SHIPPED / name).iterdir())

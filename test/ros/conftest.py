@@ -41,3 +41,16 @@ def start(tmp_path):
     print(logs)
     assert not any(statuses)
     assert "Traceback" not in logs
+
+
+@pytest.fixture
+def launch(start, rover):
+    def all_three(**parameters):
+        parameters = {"use_sim_time": "true", **parameters}
+        nodes = {name: start(name, **parameters) for name in ("segmentation", "map", "localiser")}
+        rover.connect()
+        if "map" in parameters:
+            rover.wait_for_map()
+        return nodes
+
+    return all_three

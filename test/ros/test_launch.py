@@ -42,7 +42,7 @@ def test_the_launch_file_localises_a_bag_and_ends_cleanly(rover, drive, tmp_path
 def test_a_missing_map_stops_the_launch_rather_than_respawning(tmp_path):
     process = launch(tmp_path / "log", "map:=/nowhere.yaml")
     try:
-        process.popen.wait(60)
+        assert process.popen.wait(60) != 0
     finally:
         process.stop()
     assert "cannot read the map /nowhere.yaml" in process.log

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import MapMetaData, OccupancyGrid
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
@@ -20,31 +21,7 @@ from crossview_localiser.maps.layers import RockMap
 from crossview_localiser.ros import messages
 from crossview_localiser.sensors.timeline import seconds
 from support import distance, yard
-from support.ros import LATCHED, planar, recorded, wait_for
-
-DRIVE = yard().drive
-HINT = "'{:.3f} {:.3f} {:.3f}'".format(*(DRIVE.planar[0] + np.array([0.07, -0.07, 0.12])))
-
-
-def truth(stamp):
-    return DRIVE.planar[round(10 * (stamp - DRIVE.stamps[0]))]
-
-
-def worst(poses):
-    return max(distance(pose, truth(stamp)) for stamp, pose in poses.items())
-
-
-@pytest.fixture
-def launch(start, rover):
-    def all_three(**parameters):
-        parameters = {"use_sim_time": "true", **parameters}
-        nodes = {name: start(name, **parameters) for name in ("segmentation", "map", "localiser")}
-        rover.connect()
-        if "map" in parameters:
-            rover.wait_for_map()
-        return nodes
-
-    return all_three
+from support.ros import DRIVE, HINT, LATCHED, planar, recorded, truth, wait_for, worst
 
 
 def test_a_bag_gives_the_true_pose_and_transform(launch, rover, drive):
@@ -184,6 +161,8 @@ def test_faults_while_driving(launch, start, rover, drive):
     # The camera stalls: the state and TF must say so.
     rover.play(recorded(bag, 6, 14), blind)
     rover.wait_for_state("lost")
+    wait_for(lambda: rover.diagnosis("/crossview/localiser")["level"] == DiagnosticStatus.ERROR, "an error")
+    wait_for(lambda: "fit" not in rover.diagnosis("/crossview/localiser"), "stale figures to go")
     rover.play(recorded(bag, 14, 14.5), blind)
     wait_for(lambda: reports_since(DRIVE.stamps[142]) >= 2, "the localiser to run for a second at the later time")
     assert rover.transforms("odom")[-1][0] < DRIVE.stamps[140] + 1  # they are post-dated by a second
@@ -257,6 +236,7 @@ def test_silence_names_the_topic_and_a_polarisation_camera_gets_its_planes(start
         ("segmentation", {"runtime": "tensorrt"}, "TensorrtExecutionProvider"),
         ("localiser", {"max_particle": 5}, "did you mean 'max_particles'"),
         ("localiser", {"initial_pose": "'1 2'"}, "X Y YAW"),
+        ("localiser", {"initial_fix": "'18.4 77.4'"}, "needs a map with a coordinate system"),
     ],
 )
 def test_a_node_that_cannot_run_says_why_in_one_line(name, parameters, cause, start):

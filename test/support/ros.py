@@ -17,8 +17,9 @@ import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
-from rcl_interfaces.srv import ListParameters
+from rcl_interfaces.srv import ListParameters, SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
@@ -29,7 +30,7 @@ from tf2_msgs.msg import TFMessage
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.sensors.timeline import seconds
 from crossview_localiser.sensors.transforms import pose_values, to_planar
-from support import ROOT
+from support import ROOT, distance, yard
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 TOPICS = {"image": "/camera/image_raw", "camera_info": "/camera/camera_info", "odom": "/odom", "imu": "/imu/data"}
@@ -51,11 +52,11 @@ class Process:
             self.popen = subprocess.Popen([str(word) for word in command], stdout=stream, stderr=subprocess.STDOUT)
 
     @classmethod
-    def node(cls, name, log, namespace="crossview", **parameters):
+    def node(cls, name, log, namespace="crossview", topics=TOPICS, **parameters):
         """Double underscores in a parameter's name stand for dots."""
         command = [Path(sys.executable).with_name(f"{name}_node"), "--ros-args", "-r", f"__ns:=/{namespace}"]
         command += ["--params-file", ROOT / "config" / "params.yaml"]
-        command += [word for topic, target in TOPICS.items() for word in ("-r", f"{topic}:={target}")]
+        command += [word for topic, target in topics.items() for word in ("-r", f"{topic}:={target}")]
         command += [word for key, value in parameters.items() for word in ("-p", f"{key.replace('__', '.')}:={value}")]
         return cls(command, log)
 
@@ -107,7 +108,7 @@ class Rover:
     def __init__(self):
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         self.node, self.heard, self._publishers = rclpy.create_node("rover"), defaultdict(list), {}
-        self._namespaces = []
+        self._namespaces, self._clients = [], {}
         for topic, kind in SENSORS.items():
             self.publisher(kind, topic)
         self.listen(DiagnosticArray, "/diagnostics")
@@ -147,9 +148,19 @@ class Rover:
         wait_for(publisher.get_subscription_count, f"a subscriber to {topic}")
         publisher.publish(message)
 
-    def call(self, kind, name):
-        client = self.node.create_client(kind, name)
-        wait_for(lambda: client.service_is_ready() and client.call(kind.Request(), timeout_sec=5), name)
+    def call(self, kind, name, patience=5, **request):
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(kind, name)
+        client = self._clients[name]
+        return wait_for(lambda: client.service_is_ready() and client.call(kind.Request(**request), patience), name)
+
+    def set(self, node, **values):
+        """The reason why it was refused, or nothing."""
+        changes = [Parameter(name.replace("__", "."), value=value).to_parameter_msg() for name, value in values.items()]
+        service = f"/crossview/{node}/set_parameters_atomically"
+        result = self.call(SetParametersAtomically, service, parameters=changes).result
+        assert result.successful != bool(result.reason)
+        return result.reason
 
     def connect(self, nodes=("segmentation", "localiser")):
         """Wait until the rover and the nodes have all found each other.
@@ -195,7 +206,15 @@ class Rover:
         statuses = [
             each for message in list(self.heard["/diagnostics"]) for each in message.status if each.name == node
         ]
-        return {"message": statuses[-1].message, **{v.key: v.value for v in statuses[-1].values}} if statuses else {}
+        return (
+            {
+                "message": statuses[-1].message,
+                "level": statuses[-1].level,
+                **{v.key: v.value for v in statuses[-1].values},
+            }
+            if statuses
+            else {}
+        )
 
     def play(self, records, change=lambda topic, message: (topic, message), image_qos=10):
         """After each image and the odometry that follows it, wait for the nodes: no test depends on speed."""
@@ -240,3 +259,15 @@ def recorded(path, start=0, stop=np.inf):
     kept = [r for r in records if start - 0.01 <= r.received - first < stop - 0.01 and r.topic != "/tf_static"]
     static = [dataclasses.replace(r, received=kept[0].received) for r in records if r.topic == "/tf_static"]
     return static + kept
+
+
+DRIVE = yard().drive
+HINT = "'{:.3f} {:.3f} {:.3f}'".format(*(DRIVE.planar[0] + np.array([0.07, -0.07, 0.12])))
+
+
+def truth(stamp):
+    return DRIVE.planar[round(10 * (stamp - DRIVE.stamps[0]))]
+
+
+def worst(poses):
+    return max(distance(pose, truth(stamp)) for stamp, pose in poses.items())

@@ -55,7 +55,7 @@ class Record:
         if view and session.site and (ahead <= 0 or is_news or result.camera not in self.first_views):
             self.first_views.setdefault(result.camera, view)
             seen = encode(shrink(pictures.overlay(view, estimate, session.site.rocks), 480), ".jpg", 70)
-            laid = estimate.guess and pictures.laid_on_map(view, estimate.guess.mean, 256)
+            laid = pictures.laid_on_map(view, estimate.guess.mean, 256) if estimate.guess else None
             self.snapshots.append(
                 Snapshot(index, seen, laid and (encode(laid[0], ".webp", 60), laid[1]), session.rivals())
             )

@@ -107,7 +107,7 @@ def _data(drive: Drive) -> dict[str, Any]:
     poses = [result.estimate.pose for result in kept]
     frame = pictures.whole_map(site.frame, [pose.mean for pose in poses if pose], _MAP_SIDE)
     rocks = site.rocks and encode(pictures.cut_out(pictures.rock_layer(site.rocks), frame), ".webp", 50)
-    scored = errors and np.column_stack([errors.stamps - start, 100 * errors.metres])
+    scored = np.column_stack([errors.stamps - start, 100 * errors.metres]) if errors else None
     turned = None if errors is None or errors.radians is None else np.degrees(errors.radians)
     return {
         "map": _placed(encode(pictures.backdrop(site, frame), ".jpg", 75), "jpeg", frame),

@@ -155,7 +155,7 @@ class Scenario:
         pictures = {name: each.pictures() for name, each in cameras.items()}
         with write_bag(out / "bag", storage) as bag:
             bag.mount(drive.stamps[0], self.mount, **{name: each.mount for name, each in list(cameras.items())[1:]})
-            for tick, stamp in enumerate(tqdm(drive.stamps, "rendering", unit="frame", unit_scale=1 / TICKS)):
+            for tick, stamp in enumerate(tqdm(drive.stamps, "rendering", bar_format="{l_bar}{bar}| {remaining}")):
                 bag.odometry(stamp, drive.odometry[tick], drive.velocities[tick])
                 bag.transform(stamp, ODOM, BASE, se3.from_planar(drive.odometry[tick]))
                 bag.imu(stamp, *drive.attitudes[tick])
