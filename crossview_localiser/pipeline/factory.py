@@ -25,6 +25,8 @@ from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
 from crossview_localiser.io.surveys import surface_model
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import AerialMap, Elevation, RockMap, SiteMap
+from crossview_localiser.maps.true_scale import at_true_scale
+from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.features import BandPassEmbedder, Embedder, LearntEmbedder
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.birdseye.whole_view.likelihood import WholeView
@@ -171,6 +173,12 @@ class Factory:
             camera_height / site.frame.resolution,
         )
         return names
+
+    def prepare(self, path: Path) -> None:
+        """Leave a map's rocks in the cache, and its embedding at each level that a camera of any height may use."""
+        aerial = at_true_scale(self.site(path)).aerial
+        if aerial and "birdseye" in self.settings.measurements and self.embedder:
+            Atlas(aerial, self.embedder, [2**power for power in range(7)]).prepare()
 
     def warm_up(self) -> None:
         """Load the models and compile the kernels on a toy site, so that the first real frame is not late."""

@@ -19,7 +19,7 @@ LONGITUDES, LATITUDES = transform(CRS, "EPSG:4326", *(CORNER + DRIVE.planar[:, :
 
 
 def test_an_opendronemap_project_is_a_map_with_heights(crossview, drive, project, tmp_path):
-    assert "dsm.tif" in crossview("doctor", drive / "bag", "--map", project)
+    assert "elevation" in crossview("doctor", drive / "bag", "--map", project)
     fix = ("--initial-fix", LATITUDES[0], LONGITUDES[0])
     crossview("replay", drive / "bag", "--map", project, "--out", tmp_path, "--set", "two_d_mode=false", *fix)
     found, true = read_trajectory(tmp_path / "poses.tum").poses, DRIVE.truth[::10]

@@ -56,6 +56,11 @@ class Atlas:
                 self._keep(key, vectors)
         return keys
 
+    def prepare(self) -> None:
+        """Leave every tile in the cache."""
+        for level, (rows, columns) in enumerate(self.shapes):
+            self.load(level, 0, rows, 0, columns)
+
     def window(self, level: int, top: int, bottom: int, left: int, right: int) -> Array:
         """(rows, columns, CHANNELS) of float vectors, which are zero off the map."""
         out = np.zeros((bottom - top, right - left, CHANNELS), np.float32)

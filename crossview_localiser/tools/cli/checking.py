@@ -26,7 +26,7 @@ def add_commands(commands: options.Commands) -> None:
     options.add_settings(parser, camera=True)
 
     parser = options.command(commands, "prepare", prepare)
-    parser.add_argument("--map", type=Path, help="also find this map's rocks")
+    parser.add_argument("--map", type=Path, help="also find this map's rocks and embed it")
     options.add_settings(parser)
 
 
@@ -92,7 +92,7 @@ def calibrate(args: argparse.Namespace) -> None:
 
 
 def prepare(args: argparse.Namespace) -> None:
-    """Build TensorRT engines, compile the kernels and segment a map now, so that the nodes start quickly."""
+    """Build TensorRT engines, compile the kernels and prepare a map now, so that the nodes start quickly."""
     import logging
 
     from crossview_localiser.pipeline.factory import Factory
@@ -102,5 +102,5 @@ def prepare(args: argparse.Namespace) -> None:
     _ = factory.segmenter
     factory.warm_up()
     if args.map:
-        factory.site(args.map)
+        factory.prepare(args.map)
     print(f"ready, on the runtime {factory.runtime.name}")
