@@ -81,6 +81,11 @@ class CrossviewNode(LifecycleNode):
         """A timer on the wall clock, which runs even while no bag publishes /clock."""
         self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
+    def destroy_node(self) -> None:
+        """rclpy leaves the state machine, which keeps the node and its shared memory alive."""
+        super().destroy_node()
+        self._state_machine.destroy_when_not_in_use()
+
     def on_configure(self, _: Any) -> Any:
         self._lasting = [each for kind in _ENTITIES for each in getattr(self, kind)]
         try:

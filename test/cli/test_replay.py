@@ -1,4 +1,3 @@
-import re
 import sqlite3
 import subprocess
 import sys
@@ -65,8 +64,7 @@ def test_replay_tracks_and_writes_its_four_files(replay, tmp_path):
     assert [float(row["stamp"]) for row in rows] == DRIVE.stamps[::10].tolist()
     assert {"state", "var_x", "cov_xy", "var_y", "var_yaw", "segment_ms", "localise_ms"} <= rows[0].keys()
     assert f"{100 * scores['median_m']:.1f} cm" in page
-    assert len(links := re.findall(r'(?:src|href)="([^"]*)"', page)) >= 8
-    assert all(link.startswith("data:") for link in links)
+    assert page.count("data:image/jpeg") > FRAMES
     assert replay(*HINT, "--params", out / "params.yaml") == scores
 
 

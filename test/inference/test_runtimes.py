@@ -38,8 +38,7 @@ def test_a_runtime_asked_for_by_name_is_never_replaced(name):
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_provider_that_is_listed_but_does_not_start_is_caught_and_auto_says_so(monkeypatch, caplog):
     """ONNX Runtime itself then makes a CPU session without an error, as it does when CUDA's libraries are missing."""
-    for module in (onnx_runtime, runtime):
-        monkeypatch.setattr(module, "available_providers", lambda: list(PROVIDERS.values()))
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: list(PROVIDERS.values()))
     monkeypatch.setattr(runtime, "has_nvidia_device", lambda: True)
     with pytest.raises(CrossviewError, match="cuda"):
         parts(runtime="cuda").embedder  # noqa: B018

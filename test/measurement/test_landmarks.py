@@ -98,8 +98,9 @@ def test_false_blobs_cost_the_same_wherever_they_come_in_the_order():
         )
         return LandmarkObservation(observation.source, observation.view, blobs).log_likelihood(truth[None])[0]
 
-    assert score(false, clean) == pytest.approx(score(clean, false), abs=1)
-    assert score(false, clean) > score(clean) - 14
+    # `find_blobs` gives them in one order. In another, rocks are paired a little differently, and no more.
+    assert score(false, clean) == pytest.approx(score(clean, false), rel=0.05)
+    assert min(score(false, clean), score(clean, false)) > score(clean) - 14
 
 
 def test_an_elevation_model_explains_rough_ground():

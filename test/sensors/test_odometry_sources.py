@@ -20,7 +20,7 @@ def stream(xs):
 def test_one_late_stamp_is_dropped_and_two_mean_that_time_went_back():
     chronology = Chronology()
     verdicts = [chronology.judge(stamp) for stamp in (10, 11, 3, 12, 12, 1, 2, 3)]
-    assert verdicts == ["next", "next", "late", "next", "late", "late", "rewound", "next"]
+    assert verdicts == ["next", "next", "stray", "next", "stray", "stray", "rewound", "next"]
 
 
 def test_odometry_is_interpolated_at_the_images_stamp():

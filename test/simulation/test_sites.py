@@ -27,16 +27,16 @@ def test_each_kind_of_ground_shows_detail_from_above_and_from_the_rover(kind, rn
 
 def test_things_that_are_no_rocks_show_in_the_picture_and_not_in_its_mask(rng):
     scenario = small("yard", rng, density=1e-9, props=("weeds", "crates", "posts", "people"))
-    bare = replace(scenario, surveyed=replace(scenario.surveyed, props=None))
+    bare = replace(scenario, surveyed=replace(scenario.surveyed, props=()))
     assert (np.abs(scenario.aerial.image.astype(int) - bare.aerial.image).max(axis=2) > 20).mean() > 0.005
     assert scenario.aerial.mask.mean() <= bare.aerial.mask.mean() < 0.005
 
 
-def test_a_photograph_colours_the_ground(rng):
-    photograph = rng.integers(0, 100, (64, 64, 3), np.uint8) + np.array([0, 150, 0], np.uint8)
-    red, green, _ = replace(small("photo", rng, [photograph]), survey=Survey()).aerial.image.mean(axis=(0, 1))
-    plain = replace(small("photo", np.random.default_rng(0), [photograph[..., [1, 0, 2]]]), survey=Survey())
-    assert green / red > plain.aerial.image[..., 1].mean() / plain.aerial.image[..., 0].mean()
+def test_a_photographs_pattern_shows_on_the_ground():
+    flat, striped = np.full((2, 64, 64, 4), 128, np.uint8)
+    striped[np.arange(64) % 8 < 4, :, :3] = 20
+    plain, patterned = (small("photo", np.random.default_rng(0), [each]).aerial.image for each in (flat, striped))
+    assert patterned[..., 1].std() > 1.5 * plain[..., 1].std()
 
 
 def test_a_survey_may_be_grey_and_blurred(rng):
