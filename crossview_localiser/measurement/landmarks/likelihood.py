@@ -20,10 +20,12 @@ from crossview_localiser.sensors.view import View
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
 _BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses
-_MISSED = np.log(0.4)  # for each plain rock of the map that the mask lacks
+# How likely a plain rock of the map is to be missing from the mask, and the prior on that: some maps are full of craters
+# and weeds that pass for rocks from above.
+_MISSED, _MISSED_PRIOR = np.array([0.4, 0.9]), np.array([0.8, 0.2])
 # Rocks that the map could not show cost a pose nothing, so a search is drawn to places with such excuses,
-# like the map's edge. Until a place is believed, each rock that it does not explain counts against it.
-_UNEXPLAINED = -0.3
+# like the map's edge. Until a place is believed, each such excuse counts against it.
+_EXCUSE = -0.3
 
 
 class Landmarks:
@@ -89,7 +91,8 @@ class LandmarkObservation:
         unmatched = np.setdiff1d(rocks_within(rocks, state[:2] - 9, state[:2] + 9), matches)
         # Shadows that scatter the map's rocks also drag them all one way, by about as much.
         floor = float(np.hypot(self.source.floor[0], self._scatter(matches, state))), self.source.floor[1]
-        return Review(floor, _MISSED * self._missing(unmatched, state), _UNEXPLAINED * int((matches < 0).sum()))
+        missed = float(np.log(_MISSED_PRIOR @ _MISSED ** self._missing(unmatched, state)))
+        return Review(floor, missed, _EXCUSE * int((matches == matching.EXCUSED).sum()))
 
     def distortion(self, pose: Array) -> Distortion | None:
         local = se2.between(self.source.origin, pose) / self.source.units

@@ -23,8 +23,9 @@ X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, SQUEEZE, STATES = 
 Sight = tuple[Blobs, int, float, float, float, float]
 """The blobs, which of them, its direction in the map, and its drop on level ground with that drop's variance."""
 FARTHEST = 26.0
+EXCUSED = -2  # in place of a match: the map might not show this blob's rock
 # The share of a view's blobs that are no rock of the map, from a clean mask to a poor one, and how probable each is.
-_CLUTTER, _CLUTTER_PRIOR = (0.2, 0.5, 0.75), (0.9, 0.07, 0.03)
+_CLUTTER, _CLUTTER_PRIOR = (0.2, 0.5, 0.75), (0.65, 0.25, 0.1)
 _STUDENT = 0.0725  # the peak of a three-dimensional Student's t with five degrees of freedom
 
 
@@ -250,8 +251,7 @@ def _match(
     belief = (1 - clutter) * best / ratio
     if belief > 0.1:
         _learn(sight, rocks, winner, state, covariance, ground, work, belief)
-    if belief > 0.5:
-        matches[i] = winner
+    matches[i] = winner if belief > 0.5 else EXCUSED if excused else -1
     return excused + total
 
 
@@ -270,7 +270,7 @@ def fit(
 
     `states` (n, STATES), `covariances` of the pose or of all the states, and `matches` (n, blobs) are updated in
     place. `sigmas` are the priors of the states from AHEAD on. A pose whose
-    covariance is zero is held still, and matches that are not -1 are taken as given. `grounds` (n, 3) are the
+    covariance is zero is held still, and matches that are not negative are taken as given. `grounds` (n, 3) are the
     height and gradient under the camera by an elevation model, with NaN for what is not known that way.
     Once a running score falls below `give_up`, the rest of the blobs are left out: that is only for sifting guesses.
     """
