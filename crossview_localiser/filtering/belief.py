@@ -30,6 +30,7 @@ class Hypothesis:
     unsearched: float = 1.0  # the share of the map that has yet to be searched for a rival of it
     head_start: float = 0.0  # the log odds by which a hint favours it over a look-alike elsewhere
     proven: bool = False  # it has been believed
+    clearest: Update | None = None  # of the earlier views, the one that fitted best
     fresh: bool = False  # the next view is new evidence for it, however little the rover has moved
 
     @cached_property
@@ -102,7 +103,8 @@ class Belief:
         best_ratio = max((update.ratio for _, update in posteriors if update), default=0.0)
         hypotheses = []
         for old, (predicted, update) in zip(self.hypotheses, posteriors, strict=True):
-            new = replace(old, particles=predicted, log_odds=old.log_odds - carried_off, last=update)
+            clearest = max(filter(None, (old.clearest, old.last)), key=lambda each: each.peak, default=None)
+            new = replace(old, particles=predicted, log_odds=old.log_odds - carried_off, last=update, clearest=clearest)
             if update and update.ratio > 0:
                 gain = best_ratio + self._beyond_a_tie(update.ratio, best_ratio)
                 # A place that was right a moment ago keeps a claim, which one view can make good.
@@ -119,7 +121,11 @@ class Belief:
                 odds_now = new.log_odds + max(update.ratio, worst)
                 new = replace(new, particles=particles, log_odds=max(odds_now, worst) if old.proven else odds_now)
             hypotheses.append(new)
-        return self._settled(hypotheses)
+        # Nor may a place pull ahead of one that fitted this view better, and waits.
+        held = max((each.ratio for each in hypotheses if each.fresh and not each.log_odds), default=0.0)
+        return self._settled(
+            [replace(each, log_odds=min(each.log_odds, 0)) if 0 < each.ratio < held else each for each in hypotheses]
+        )
 
     def with_places(self, found: list[Hypothesis], share: float) -> "Belief":
         """After a search of a share of the map, in the view of the last update."""

@@ -21,6 +21,9 @@ from crossview_localiser.settings import CalibrationSettings
 # The errors are pitch and roll in radians, and the logarithms of the height and of the focal length.
 _CASES = np.array(list(itertools.product([False, True], repeat=3)))[:, [0, 0, 1, 2]]  # which of them are off
 _BIAS = np.array([0.008, 0.006, 0.025, 0.004])  # sigmas of what the views of one site share: stones, bowls, shadows
+# A valley looks like a wrong tilt and height for as long as the rover is in it: by this share of the site's slopes, and
+# for so many independent views. Without an IMU, the slopes are taken to be those of rolling ground.
+_VALLEY, _VALLEY_VIEWS, _SLOPE = np.array([0.35, 0.35, 0.35, 0]), 3.5, 0.08
 _MEMORY = 100.0  # independent views, so that a mount which is knocked is learnt again
 _CONVINCED = 0.97
 _STEP = np.array([0.001, 0.001, 0.005, 0.001])  # corrections are rounded, as each new one costs new look-up tables
@@ -35,7 +38,7 @@ class SelfCalibration:
         off = settings.error_probability + 1e-300
         self._log_priors = np.log(np.where(_CASES[:, 1:], off, 1 - off)).sum(axis=1)
         self._precision, self._information = np.zeros((4, 4)), np.zeros(4)
-        self._views, self._scatter = 0.0, 1.0
+        self._views, self._scatter, self._slope_squared = 0.0, 1.0, 0.0
         self._pull = np.zeros((3, 4))
         self.correction = np.zeros(4)
         self._errors = np.diag(np.exp(self._log_priors) @ self._priors)  # their mean square, beyond the correction
@@ -75,6 +78,8 @@ class SelfCalibration:
         weight = novelty if self._views else 1.0
         kept = 1 - weight / _MEMORY
         self._views += weight
+        slope = np.hypot(*view.attitude) if view.attitude else _SLOPE
+        self._slope_squared += (slope**2 - self._slope_squared) * weight / min(self._views, _MEMORY)
         self._precision = kept * self._precision + weight * precision
         self._information = kept * self._information + weight * information
         before = self.correction
@@ -85,7 +90,8 @@ class SelfCalibration:
         covariance = np.linalg.inv(self._precision + weak)
         seen = covariance @ self._information
         priors = self._priors[:, :, None] * np.eye(4)
-        totals = priors + max(self._scatter, 1.0) * covariance + np.diag(_BIAS**2)
+        shared = _BIAS**2 + _VALLEY**2 * self._slope_squared / (1 + self._views / _VALLEY_VIEWS)
+        totals = priors + max(self._scatter, 1.0) * covariance + np.diag(shared)
         inverses = np.linalg.inv(totals)
         logs = self._log_priors - 0.5 * (inverses @ seen @ seen + np.linalg.slogdet(totals)[1])
         probabilities = np.exp(logs - np.logaddexp.reduce(logs))

@@ -31,6 +31,7 @@ class Update:
     working: dict[int, float]  # for each measurement that saw something, the probability that it worked
     alone: dict[int, float]  # and its own ratio
     floor: Array  # the variances of x, y and yaw that no number of such views removes
+    seen: "Observations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,8 @@ class Observations:
         working = {n: float(sum(shares[[n in team for team in teams]])) for n in scores}
         floor = shares @ [floors[max(team, key=alone.__getitem__)] for team in teams]
         particles = Particles.weighed(poses, np.logaddexp.reduce(joint, axis=0))
-        return Update(particles, ratio, max(float(score.max()) for score in scores.values()), working, alone, floor)
+        peak = max(float(score.max()) for score in scores.values())
+        return Update(particles, ratio, peak, working, alone, floor, self)
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         camera = prior.moved(self.viewpoint)

@@ -113,11 +113,17 @@ class Localiser:
     def next_places(self) -> list[Hypothesis]:
         """What the search finds in its next region."""
         settings, best, near = self._settings.belief, self.belief.best, self._vicinity
+        leader = best if best and best.log_odds > 0 else None
+        found = [(new, new) for new in self.search.next(leader.last if leader else None)]
+        # This view may be too poor to show a look-alike, and the region still counts as searched.
+        if leader and leader.unsearched and (clearest := leader.clearest):
+            least = (1 - settings.look_alike_tolerance) * clearest.peak
+            if leader.last is None or leader.last.peak < least:
+                found += [pair for pair in self.search.twins(clearest, leader.pose.mean) if pair[0].peak > least]
         places = []
-        for new in self.search.next(best.last if best and best.log_odds > 0 else None):
-            place = Hypothesis(
-                new.particles, new.ratio + math.log(settings.map_probability), self.radius, new, new.floor
-            )
+        for first, new in found:
+            odds = first.ratio + math.log(settings.map_probability)
+            place = Hypothesis(new.particles, odds, self.radius, new, new.floor)
             is_hinted = near and math.dist(place.pose.mean[:2], near.mean[:2]) < 3 * near.sigma
             places.append(replace(place, head_start=math.log(settings.hint_odds)) if is_hinted else place)
         return places

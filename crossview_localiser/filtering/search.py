@@ -1,6 +1,7 @@
 """The search of the whole map, one bounded region a frame."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -74,6 +75,22 @@ class Search:
             if best is not leader:
                 self.remaining = len(self) - 1
         return found
+
+    def twins(self, earlier: Update, pose: Array) -> list[tuple[Update, Update]]:
+        """Look-alikes, in the region just searched, of the place of an earlier view. The rover is now at `pose`.
+
+        Each is given as that view would have found it, and as the present one does.
+        """
+        assert self._observations
+        then, now, start = earlier.seen, self._observations, earlier.particles.gaussian
+        step = se2.between(start.mean, pose)
+        region = self._region((self._turn - 1) % len(self), then.viewpoint[2] - step[2])
+        alike = [new for new in then.look_alikes(start.mean, earlier.working, region) if not new.overlaps(start, 3)]
+        return [
+            (old, new)
+            for old in self._born(then, alike, region)
+            for new in self._born(now, [old.particles.gaussian.moved(step)] * (old.ratio > 0), replace(region, yaw=None))
+        ]
 
     def _region(self, number: int, camera_yaw: float) -> Region:
         (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size
