@@ -51,7 +51,7 @@
     belief:
       max_risk: 0.0025                # that a published pose is at the wrong place
       map_probability: 0.007          # that a place which the search finds is right, before its view is weighed
-      kidnap_probability: 0.0001      # at each view that counts
+      kidnap_probability: 0.0006      # at each view that counts
       bad_view_probability: 0.0005
       slip_probability: 0.005
       hint_odds: 1000.0               # for a fresh hint, against a look-alike elsewhere
@@ -72,7 +72,7 @@
       error_probability: 0.2          # for each of tilt, height and focal length; 0 learns none
       tilt_sigma_deg: 4.0             # how far each is off, if it is
       height_sigma: 0.12
-      focal_sigma: 0.07
+      focal_sigma: 0.1
 
     embedding:
       model: ""                       # a model folder; empty for the shipped one

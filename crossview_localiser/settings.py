@@ -106,7 +106,7 @@ class BeliefSettings(_Group):
         0.007, "That a place which the search finds is right, before its view is weighed", gt=0, le=1
     )
     kidnap_probability: float = _setting(
-        0.0001, "That the rover was carried off, at each view that counts", gt=0, lt=0.5
+        0.0006, "That the rover was carried off, at each view that counts", gt=0, lt=0.5
     )
     bad_view_probability: float = _setting(0.0005, "That a view does not show where the rover is", gt=0, lt=0.5)
     slip_probability: float = _setting(0.005, "That the wheels slip, and that they spin", gt=0, lt=0.3)
@@ -136,7 +136,7 @@ class CalibrationSettings(_Group):
     )
     tilt_sigma_deg: float = _setting(4.0, "How far pitch and roll are off, if they are", gt=0, le=30)
     height_sigma: float = _setting(0.12, "The same as a share of the height", gt=0, le=1)
-    focal_sigma: float = _setting(0.07, "The same as a share of the focal length", gt=0, le=1)
+    focal_sigma: float = _setting(0.1, "The same as a share of the focal length", gt=0, le=1)
 
 
 class Settings(_Group):

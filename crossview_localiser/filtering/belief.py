@@ -132,7 +132,11 @@ class Belief:
         belief = self
         for place in sorted(found, key=lambda each: -each.log_odds):
             belief = belief._with_place(place)
-        searched = [replace(each, unsearched=max(0, each.unsearched - share)) for each in belief.hypotheses]
+        # Look-alikes are sought only for a place that beats chance, so no other's rivals have been ruled out.
+        searched = [
+            replace(each, unsearched=max(0, each.unsearched - share) if each.log_odds > 0 or each.proven else 1.0)
+            for each in belief.hypotheses
+        ]
         return belief._settled(searched)
 
     def doubted(self) -> "Belief":
@@ -171,8 +175,9 @@ class Belief:
             if rival.last and min(rival.log_odds, rival.ratio) > 0:
                 # Its own past is unknown. It may have fitted every view as well as the rival, so only this one counts.
                 behind = rival.head_start if rival.unsearched else -math.log(self.settings.kidnap_probability)
-                lead = self._beyond_a_tie(place.last.peak, rival.last.peak)
-                place = replace(place, log_odds=rival.log_odds + lead - behind + place.head_start)
+                lead = self._beyond_a_tie(place.last.peak, rival.last.as_a_newcomer().peak)
+                last = replace(place.last, ratio=rival.ratio + lead)
+                place = replace(place, log_odds=rival.log_odds + lead - behind + place.head_start, last=last)
             if any(each.proven for each in others) and place.log_odds > max(rival.log_odds, 0):
                 # One view, which may be a stray one, does not move a rover whose place was known.
                 place = replace(place, log_odds=max(rival.log_odds, 0.0), fresh=True)

@@ -6,7 +6,7 @@ same pixels, so together they sharpen a pose, but are no more evidence for it th
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,6 +32,10 @@ class Update:
     alone: dict[int, float]  # and its own ratio
     floor: Array  # the variances of x, y and yaw that no number of such views removes
     seen: "Observations"
+
+    def as_a_newcomer(self) -> "Update":
+        """With a peak that compares with those of places found since: a search may have recalibrated the scores."""
+        return replace(self, peak=self.seen.weigh(self.particles.poses, self.particles.log_weights, True).peak)
 
 
 @dataclass(frozen=True, eq=False)

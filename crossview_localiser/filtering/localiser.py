@@ -114,15 +114,14 @@ class Localiser:
         """What the search finds in its next region."""
         settings, best, near = self._settings.belief, self.belief.best, self._vicinity
         leader = best if best and best.log_odds > 0 else None
-        found = [(new, new) for new in self.search.next(leader.last if leader else None)]
-        # This view may be too poor to show a look-alike, and the region still counts as searched.
-        if leader and leader.unsearched and (clearest := leader.clearest):
-            least = (1 - settings.look_alike_tolerance) * clearest.peak
-            if leader.last is None or leader.last.peak < least:
-                found += [pair for pair in self.search.twins(clearest, leader.pose.mean) if pair[0].peak > least]
+        prior = math.log(settings.map_probability)
+        found = [(new.ratio + prior, new) for new in self.search.next(leader.last if leader else None)]
+        # This view alone may be too poor to show a look-alike, and the region still counts as searched.
+        if leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
+            twins = self.search.twins(leader.clearest, leader.pose.mean, settings.look_alike_tolerance)
+            found += [(max(new.ratio + prior, _CONVINCING), new) for new in twins]
         places = []
-        for first, new in found:
-            odds = first.ratio + math.log(settings.map_probability)
+        for odds, new in found:
             place = Hypothesis(new.particles, odds, self.radius, new, new.floor)
             is_hinted = near and math.dist(place.pose.mean[:2], near.mean[:2]) < 3 * near.sigma
             places.append(replace(place, head_start=math.log(settings.hint_odds)) if is_hinted else place)

@@ -76,21 +76,18 @@ class Search:
                 self.remaining = len(self) - 1
         return found
 
-    def twins(self, earlier: Update, pose: Array) -> list[tuple[Update, Update]]:
-        """Look-alikes, in the region just searched, of the place of an earlier view. The rover is now at `pose`.
+    def twins(self, earlier: Update, pose: Array, tolerance: float) -> list[Update]:
+        """Where the present view puts the rover at each place that would have fitted an earlier view as well.
 
-        Each is given as that view would have found it, and as the present one does.
+        They are sought in the region just searched. Since that view, the rover has come to `pose`.
         """
         assert self._observations
-        then, now, start = earlier.seen, self._observations, earlier.particles.gaussian
-        step = se2.between(start.mean, pose)
+        then, start = earlier.seen, earlier.particles.gaussian
+        step, least = se2.between(start.mean, pose), (1 - tolerance) * earlier.as_a_newcomer().peak
         region = self._region((self._turn - 1) % len(self), then.viewpoint[2] - step[2])
         alike = [new for new in then.look_alikes(start.mean, earlier.working, region) if not new.overlaps(start, 3)]
-        return [
-            (old, new)
-            for old in self._born(then, alike, region)
-            for new in self._born(now, [old.particles.gaussian.moved(step)] * (old.ratio > 0), replace(region, yaw=None))
-        ]
+        tied = [each.particles.gaussian.moved(step) for each in self._born(then, alike, region) if each.peak > least]
+        return self._born(self._observations, tied, replace(region, yaw=None))
 
     def _region(self, number: int, camera_yaw: float) -> Region:
         (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size
