@@ -128,7 +128,7 @@ def test_with_nothing_in_view_it_coasts_ever_less_surely_and_then_says_lost():
         for tick in TICKS[5:]
     ]
     coasting = [(e.pose, masks.scenario.drive.planar[tick]) for e, tick in zip(blind, TICKS[5:], strict=True) if e.pose]
-    assert len(coasting) >= 5
+    assert len(coasting) == 4  # each view could hide a kidnap, and five add up to `belief.max_risk`
     assert (np.diff([np.linalg.det(pose.covariance) for pose, _ in coasting]) > 0).all()
     assert all(pose.mahalanobis(truth) < 12 for pose, truth in coasting)
     assert (blind[-1].state, blind[-1].reason) == ("lost", "too little in view")

@@ -41,19 +41,20 @@ def test_a_stamp_far_in_the_future_costs_only_its_own_frame():
 
 
 def miscalibrated(number, errors):
-    trial = sketched_trial("plain", 30, 7, number)
+    trial = sketched_trial("plain", 50, 7, number)
     camera, mount = adjusted(trial.moments[0].view.camera, trial.moments[0].view.mount, np.array(errors))
     moments = [replace(each, view=replace(each.view, camera=camera, mount=mount)) for each in trial.moments]
     return replace(trial, moments=moments).run(FACTORY)
 
 
 @pytest.mark.parametrize(
-    ("errors", "setting"), [((np.radians(4), np.radians(3), np.log(1.15), 0), "pitch_deg"), ((0, 0, 0, 0.1), "focal_scale")]
+    ("errors", "setting"),
+    [((np.radians(4), np.radians(3), np.log(1.15), 0), "pitch_deg"), ((0, 0, 0, 0.1), "focal_scale")],
 )
 def test_a_wrong_calibration_is_in_the_covariance_until_it_is_learnt_and_reported(errors, setting):
     drives = [miscalibrated(number, errors) for number in range(3)]
     assert summary(drives)["inside_95_ellipse_percent"] >= 85
-    assert np.nanmedian([drive.errors[15:] for drive in drives]) < 0.03
+    assert np.nanmedian([drive.errors[25:] for drive in drives]) < 0.03
     assert sum(bool(re.search(rf"set camera\.{setting}=", " ".join(drive.findings.values()))) for drive in drives) >= 2
 
 

@@ -112,7 +112,9 @@ def test_an_empty_last_part_costs_none_of_the_others(storage, last, tmp_path):
 
 def test_several_cameras_are_listed_until_one_is_chosen(tmp_path):
     bag = record(tmp_path / "bag", cameras=("camera", "rear"))
-    with pytest.raises(CrossviewError, match="/camera/image_raw, /rear/image_raw: choose one or more with --image-topic"):
+    with pytest.raises(
+        CrossviewError, match="/camera/image_raw, /rear/image_raw: choose one or more with --image-topic"
+    ):
         stamps(bag)
     assert len(stamps(bag, Topics(("camera/image_raw",)))) == 6
     with pytest.raises(CrossviewError, match="has no /left"):

@@ -101,13 +101,19 @@ class LandmarkObservation:
             return None
         mean, sigmas = np.pad(local, (0, matching.STATES - 3)), np.array([*_OWN_SLOPE, *self._sigmas[3:-1], LOOSE])
         loose, prior = ((mean, np.diag(np.square([0.3, 0.3, 0.05, *sigmas[:-1], last]))) for last in (LOOSE, 1e-3))
-        states, covariances, grounds = mean[None].copy(), loose[1][None].copy(), self._grounds(local[None])
+        # A wrong lens can mislead the matching itself, so that is also done afresh from a squeeze either way.
+        states, covariances = np.tile(mean, (3, 1)), np.tile(loose[1], (3, 1, 1))
+        states[1:, matching.SQUEEZE], matches = (
+            (-2 * LOOSE, 2 * LOOSE),
+            np.pad(matches, ((0, 2), (0, 0)), constant_values=-1),
+        )
+        starts, grounds = states.copy(), self._grounds(states[:, :3])
         matching.fit(self.blobs, self.source.catalogue, states, covariances, sigmas, grounds, matches, -np.inf)
+        best = int(np.argmax((matches >= 0).sum(axis=1) - np.array([0, 2, 2])))
+        posterior = exchange((states[best], covariances[best]), (starts[best], loose[1]), prior)[1]
         effects = np.zeros((matching.STATES, 4))
         effects[[matching.HEIGHT, matching.AHEAD, matching.LEFT, matching.SQUEEZE], range(4)] = -1, -1, -1, 1
-        return Distortion.of(
-            prior, exchange((states[0], covariances[0]), loose, prior)[1], effects, self.source.units[0]
-        )
+        return Distortion.of(prior, posterior, effects, self.source.units[0])
 
     @cached_property
     def _sigmas(self) -> Array:
