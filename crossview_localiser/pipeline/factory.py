@@ -142,10 +142,11 @@ class Factory:
         geography = required(Geography.of(map_path, self.settings.origin), "the initial fix")
         return [*geography.to_xy(np.array([fix[:2]]))[0].tolist(), *fix[2:]]
 
-    def measurements(self, site: SiteMap, camera_height: float) -> list[Measurement]:
+    def measurements(self, site: SiteMap, camera_height: float, names: list[str] | None = None) -> list[Measurement]:
         """Those that were asked for, or with `auto` those that this map supports. The sharpest come first."""
         settings, found = self.settings, list[Measurement]()
-        names = self._supported(site, camera_height) if settings.measurement == "auto" else settings.measurements
+        if names is None:
+            names = self._supported(site, camera_height) if settings.measurement == "auto" else settings.measurements
         if site.rocks and names != ["birdseye"] and site.frame.resolution > _COARSEST * camera_height:
             raise CrossviewError(
                 f"the map's resolution of {site.frame.resolution:.3g} m is too coarse to show the rocks that a camera "
@@ -186,7 +187,8 @@ class Factory:
         rock, image = resize(rng.random((20, 20)) > 0.9, 160, 160), rng.integers(0, 255, (160, 160, 3), np.uint8)
         site = SiteMap(frame, RockMap.from_mask(rock, frame), AerialMap.from_image(image, frame))
         if self.encoder is None or self.encoder.is_small:
-            localiser = self.localiser(site, 1.0)
+            channel = Channel(self.settings, self.measurements(site, 1.0, self.settings.measurements), 1.0)
+            localiser = Localiser(self.settings, frame, {0: channel})
             localiser.start(localiser.hint((2.0, 4.0, 0.0)))
             localiser.step(View(0.0, rock, Camera.ideal(160, 160, 1.5), Mount(1.0, 0.5), image=image))
 
