@@ -55,7 +55,7 @@ function drawPlots(shot) {
     uirevision: "kept", margin: { l: 60, r: 5, t: 25, b: 40 }, legend: { orientation: "h", y: 1.08 }, hovermode: "x",
     shapes: [...gaps, band(shot.seconds, shot.seconds, { type: "line", line: { width: 1 } })],
     xaxis: { title: { text: "seconds" }, anchor: "y3" },
-    yaxis: axis("position (cm)", [0.7, 1]), yaxis2: axis("heading (°)", [0.35, 0.65]), yaxis3: axis("log-likelihood ratio", [0, 0.3]),
+    yaxis: axis("position (cm)", [0.7, 1]), yaxis2: axis("heading (°)", [0.35, 0.65]), yaxis3: axis("log ratio", [0, 0.3]),
   }, CONFIG);
 }
 
