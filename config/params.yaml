@@ -69,7 +69,7 @@
       frozen_after: 1.0               # seconds
       silent_after: 5.0
     calibration:
-      error_probability: 0.2          # for each of tilt, height and focal length; 0 learns none
+      error_probability: 0.3          # for each of tilt, height and focal length; 0 learns none
       tilt_sigma_deg: 4.0             # how far each is off, if it is
       height_sigma: 0.12
       focal_sigma: 0.1

@@ -132,7 +132,7 @@ class HealthSettings(_Group):
 
 class CalibrationSettings(_Group):
     error_probability: float = _setting(
-        0.2, "That the tilt, the height or the focal length is off; 0 learns none", ge=0, lt=1
+        0.3, "That the tilt, the height or the focal length is off; 0 learns none", ge=0, lt=1
     )
     tilt_sigma_deg: float = _setting(4.0, "How far pitch and roll are off, if they are", gt=0, le=30)
     height_sigma: float = _setting(0.12, "The same as a share of the height", gt=0, le=1)

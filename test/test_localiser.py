@@ -120,18 +120,25 @@ def test_without_odometry_or_images_the_rocks_alone_carry_it():
     assert np.nanmax(errors) < NEAR
 
 
-def test_with_nothing_in_view_it_coasts_ever_less_surely_and_then_says_lost():
+def test_rocks_that_all_vanish_at_once_may_be_a_kidnap_so_there_is_no_pose_until_they_are_back():
     masks, session = sketched(), hinted(sketched())
     drive(masks, session, TICKS[:5])
-    blind = [
-        session.step(replace(view := masks.view(tick), rocks=0 * view.mask > 0), masks.odometry(tick))
-        for tick in TICKS[5:]
-    ]
+    empty = replace(view := masks.view(TICKS[5]), rocks=0 * view.mask > 0)
+    assert session.step(empty, masks.odometry(TICKS[5])).reason == "too little in view"
+    assert session.step(masks.view(TICKS[6]), masks.odometry(TICKS[6])).pose
+
+
+def test_in_the_dark_it_coasts_ever_less_surely_and_then_says_lost():
+    masks, session = sketched(), hinted(sketched())
+    drive(masks, session, TICKS[:5])
+    black = np.zeros((*masks.view(0).mask.shape, 3), np.uint8)
+    dark = (replace(masks.view(tick), rocks=black[..., 0] > 0, image=black) for tick in TICKS[5:])
+    blind = [session.step(view, masks.odometry(tick)) for view, tick in zip(dark, TICKS[5:], strict=True)]
     coasting = [(e.pose, masks.scenario.drive.planar[tick]) for e, tick in zip(blind, TICKS[5:], strict=True) if e.pose]
     assert len(coasting) == 4  # each view could hide a kidnap, and five add up to `belief.max_risk`
     assert (np.diff([np.linalg.det(pose.covariance) for pose, _ in coasting]) > 0).all()
     assert all(pose.mahalanobis(truth) < 12 for pose, truth in coasting)
-    assert (blind[-1].state, blind[-1].reason) == ("lost", "too little in view")
+    assert (blind[-1].state, blind[-1].reason) == ("lost", "camera dark or dazzled")
 
 
 @pytest.mark.parametrize("odometry", [True, False])

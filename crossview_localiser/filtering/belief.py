@@ -18,6 +18,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.settings import BeliefSettings
 
 _NEGLIGIBLE = 15.0  # log odds behind the best, or behind somewhere else, at which a hypothesis is dropped
+_SLIGHT, _CLEAR = 3.0, 12.0  # log-likelihood ratios: one that a wrong place often reaches, and one that it never does
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +93,8 @@ class Belief:
             self, hypotheses=(Hypothesis(particles, math.log(trust), radius, head_start=head_start, fresh=True),)
         )
 
-    def updated(self, posteriors: list[tuple[Particles, Update | None]], novelty: float) -> "Belief":
-        """After a view, given each hypothesis's prediction and update.
+    def updated(self, posteriors: list[tuple[Particles, Update | None]], novelty: float, sees: bool) -> "Belief":
+        """After a view, given each hypothesis's prediction and update, and whether the camera worked.
 
         A coincidence lasts while the same ground is in view, so a view speaks for a place only by its `novelty`.
         """
@@ -112,7 +113,7 @@ class Belief:
                 odds_now = max(new.log_odds + gain * (1.0 if old.fresh else novelty), anew)
                 floor = update.floor + 0.8 * (old.floor - update.floor) if np.any(old.floor) else update.floor
                 # Where views contradict each other, it takes two in a row to settle the matter.
-                waits = old.ratio < 0 < odds_now and self._is_contested(old)
+                waits = old.ratio < _SLIGHT / 2 and odds_now > 0 and self._is_contested(old)
                 new = replace(
                     new, particles=update.particles, log_odds=0.0 if waits else odds_now, floor=floor, fresh=waits
                 )
@@ -120,6 +121,8 @@ class Belief:
                 particles = update.particles if update.ratio > self.misfit else predicted
                 odds_now = new.log_odds + max(update.ratio, worst)
                 new = replace(new, particles=particles, log_odds=max(odds_now, worst) if old.proven else odds_now)
+            if sees and _is_abrupt(old, new):
+                new = replace(new, log_odds=min(new.log_odds, -math.log(settings.max_risk) - _SLIGHT / 2))
             hypotheses.append(new)
         # Nor may a place pull ahead of one that fitted this view better, and waits.
         held = max((each.ratio for each in hypotheses if each.fresh and not each.log_odds), default=0.0)
@@ -161,6 +164,8 @@ class Belief:
 
     def _with_place(self, place: Hypothesis) -> "Belief":
         known = next((each for each in self.hypotheses if each.is_at(place)), None)
+        if known and known.proven and known.last and known.last.is_leap:
+            return self  # the view that moved it cannot also confirm it
         others = [each for each in self.hypotheses if each is not known]
         rival = next((each for each in others if each.log_odds > 0 or each.proven), None)
         if known and known.ratio > min(place.ratio, 0) and (rival or known.ratio > place.ratio):
@@ -211,3 +216,8 @@ class Belief:
             # A look-alike may drop out through one bad fit. Whichever place is left must then look for it again.
             kept = [replace(each, unsearched=1.0) for each in kept]
         return replace(self, hypotheses=tuple(kept))
+
+
+def _is_abrupt(old: Hypothesis, new: Hypothesis) -> bool:
+    """Views overlap, so a fit fades gradually and stays near its prediction. A kidnap or a stray frame does neither."""
+    return (old.ratio > _CLEAR and new.ratio < _SLIGHT) or bool(old.proven and new.last and new.last.is_leap)

@@ -42,6 +42,7 @@ class SelfCalibration:
         self._pull = np.zeros((3, 4))
         self.correction = np.zeros(4)
         self._errors = np.diag(np.exp(self._log_priors) @ self._priors)  # their mean square, beyond the correction
+        self.reach = 0.0  # metres to the landmarks in view: a wrong lens scales their bearings, and so this distance
         self.tilt: tuple[float, float] | None = None  # the roll and pitch that the last view alone asks for
 
     @property
@@ -59,7 +60,7 @@ class SelfCalibration:
     def pose_covariance(self) -> Array:
         """What doubt about the calibration adds to the pose, in the base's frame."""
         shift = self._pose_shift(self.latest)
-        return np.asarray(shift @ self._errors @ shift.T)
+        return np.asarray(shift @ self._errors @ shift.T + np.diag([0.5, 0.5, 0]) * self.reach**2 * self._errors[3, 3])
 
     def learn(self, view: View, distortion: Distortion, novelty: float) -> Array:
         """From a corrected view. Returns the step by which any new correction moves the base."""

@@ -43,6 +43,7 @@ class Channel:
     def learn(self, view: View, seen: Observations, fix: Update, novelty: float) -> Array | None:
         """From a view that confirmed the pose. If it taught the calibration, returns how that moves the base."""
         self._counted += 1
+        self.calibration.reach = fix.reach or self.calibration.reach
         if len(fix.working) > 1:
             for n, working in fix.working.items():
                 self._failure[n] = float(np.clip(0.6 * self._failure[n] + 0.4 * (1 - working), *_FAILURE[::2]))

@@ -31,7 +31,9 @@ class Update:
     working: dict[int, float]  # for each measurement that saw something, the probability that it worked
     alone: dict[int, float]  # and its own ratio
     floor: Array  # the variances of x, y and yaw that no number of such views removes
+    reach: float  # the largest of the reviews'
     seen: "Observations"
+    is_leap: bool = False  # the pose lies where no kind of motion would have put it
 
     def as_a_newcomer(self) -> "Update":
         """With a peak that compares with those of places found since: a search may have recalibrated the scores."""
@@ -48,12 +50,12 @@ class Observations:
 
     def weigh(self, poses: Array, log_weights: Array, newcomer: bool) -> Update:
         cameras = se2.compose(poses, self.viewpoint)
-        scores, floors = {}, {}
+        scores, floors, reach = {}, {}, 0.0
         for n, observation in self.each.items():
             scores[n] = observation.log_likelihood(cameras)
             review = observation.review(Particles.weighed(cameras, log_weights + scores[n]).gaussian.mean)
             scores[n] = scores[n] + review.penalty + newcomer * review.newcomer_penalty
-            floors[n] = np.square([review.floor[0], *review.floor])
+            floors[n], reach = np.square([review.floor[0], *review.floor]), max(reach, review.reach)
         alone = {n: log_sum(log_weights + score) for n, score in scores.items()}
 
         teams = [team for size in range(len(scores)) for team in itertools.combinations(scores, size + 1)]
@@ -69,7 +71,7 @@ class Observations:
         floor = shares @ [floors[max(team, key=alone.__getitem__)] for team in teams]
         particles = Particles.weighed(poses, np.logaddexp.reduce(joint, axis=0))
         peak = max(float(score.max()) for score in scores.values())
-        return Update(particles, ratio, peak, working, alone, floor, self)
+        return Update(particles, ratio, peak, working, alone, floor, reach, self)
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         camera = prior.moved(self.viewpoint)

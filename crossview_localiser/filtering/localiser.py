@@ -155,7 +155,7 @@ class Localiser:
             elif observations:  # the paper's filter weighs only the predicted particles
                 weighed = observations.weigh(predicted.poses, predicted.log_weights, not each.proven)
             posteriors.append((predicted, weighed))
-        return self.belief.updated(posteriors, self._novelty(view, step))
+        return self.belief.updated(posteriors, self._novelty(view, step), self.channels[view.source].health.is_usable)
 
     def _novelty(self, view: View, step: Step) -> float:
         """The share of a view that is new to its camera."""

@@ -4,6 +4,8 @@ A view can be far sharper than particles are dense. So poses are drawn both from
 peaks, and the balance heuristic of multiple importance sampling lets both sets count without bias.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from crossview_localiser.arrays import Array
@@ -13,7 +15,8 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.motion.steps import Mixture
 
 _OVERSHOOT = 1.35  # proposals are drawn wider than the peaks they stand for
-_STRAINED, _AMPLE = 4.0, 8.0  # a squared Mahalanobis distance, and a log-likelihood ratio
+_STRAINED, _LEAP = 4.0, 8.0  # squared Mahalanobis distances
+_AMPLE = 8.0  # a log-likelihood ratio
 
 
 def update(
@@ -36,7 +39,8 @@ def update(
     if widest is likeliest or expected == -np.inf or (result.ratio > max(0.7 * expected, _AMPLE) and not strained):
         return result
     peaks += [peak for peak in observations.propose(widest) if not any(peak.overlaps(old, 1) for old in peaks)]
-    return _weighed(prior, likeliest, peaks, observations, counts, proven, rng)
+    result = _weighed(prior, likeliest, peaks, observations, counts, proven, rng)
+    return replace(result, is_leap=all(part.mahalanobis(result.particles.gaussian.mean) > _LEAP for _, part in prior))
 
 
 def _weighed(

@@ -39,6 +39,7 @@ class Review:
     floor: tuple[float, float]  # the error in metres and radians that no number of such views removes
     penalty: float = 0.0  # for what should be in view and is not
     newcomer_penalty: float = 0.0  # what counts only against a place that has yet to be believed
+    reach: float = 0.0  # metres to what the pose is triangulated from, if it is
 
 
 class Observation(Protocol):

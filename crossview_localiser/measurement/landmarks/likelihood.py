@@ -19,9 +19,10 @@ from crossview_localiser.sensors.view import View
 
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
+_TELLING = 8  # fewer matches may be just those that happen to suit a wrong calibration
 _BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses
-# How likely a plain rock of the map is to be missing from the mask, and the prior on that: some maps are full of craters
-# and weeds that pass for rocks from above.
+# How likely a plain rock of the map is to be missing from the mask, and the prior on that: some maps are full of
+# craters and weeds that pass for rocks from above.
 _MISSED, _MISSED_PRIOR = np.array([0.4, 0.9]), np.array([0.8, 0.2])
 # Rocks that the map could not show cost a pose nothing, so a search is drawn to places with such excuses,
 # like the map's edge. Until a place is believed, each such excuse counts against it.
@@ -92,7 +93,9 @@ class LandmarkObservation:
         # Shadows that scatter the map's rocks also drag them all one way, by about as much.
         floor = float(np.hypot(self.source.floor[0], self._scatter(matches, state))), self.source.floor[1]
         missed = float(np.log(_MISSED_PRIOR @ _MISSED ** self._missing(unmatched, state)))
-        return Review(floor, missed, _EXCUSE * int((matches == matching.EXCUSED).sum()))
+        ranges = np.hypot(*(rocks.xy[matches[matches >= 0]] - state[:2]).T) * self.source.units[0]
+        excuses = _EXCUSE * int((matches == matching.EXCUSED).sum())
+        return Review(floor, missed, excuses, float(np.median(ranges)) if len(ranges) else 0.0)
 
     def distortion(self, pose: Array) -> Distortion | None:
         local = se2.between(self.source.origin, pose) / self.source.units
@@ -110,6 +113,8 @@ class LandmarkObservation:
         starts, grounds = states.copy(), self._grounds(states[:, :3])
         matching.fit(self.blobs, self.source.catalogue, states, covariances, sigmas, grounds, matches, -np.inf)
         best = int(np.argmax((matches >= 0).sum(axis=1) - np.array([0, 2, 2])))
+        if (matches[best] >= 0).sum() < _TELLING:
+            return None
         posterior = exchange((states[best], covariances[best]), (starts[best], loose[1]), prior)[1]
         effects = np.zeros((matching.STATES, 4))
         effects[[matching.HEIGHT, matching.AHEAD, matching.LEFT, matching.SQUEEZE], range(4)] = -1, -1, -1, 1

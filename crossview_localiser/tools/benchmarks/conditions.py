@@ -106,7 +106,8 @@ class Conditions:
 
     def dark_frames(self) -> Trial:
         def darken(n: int, moment: Moment) -> Moment:
-            dark = replace(moment.view, rocks=np.zeros_like(moment.view.mask))
+            black = np.zeros((*moment.view.mask.shape, 3), np.uint8)
+            dark = replace(moment.view, rocks=np.zeros_like(moment.view.mask), image=black)
             return replace(moment, view=dark) if n < self._fault // TICKS + 3 else moment
 
         return self._changed(self.plain(), darken)
