@@ -1,4 +1,4 @@
-"""Each stage's time on a 60 m field, against the paper's way of weighing particles in the same run."""
+"""Each stage's time on a 60 m field, also as a ratio to one pass of a transformer in the same run."""
 
 import os
 import subprocess
@@ -21,7 +21,6 @@ from crossview_localiser.tools.simulation.plan import SitePlan
 from crossview_localiser.tools.simulation.scenario import Scenario
 
 FIELD = SitePlan("mars", 1.3, (60 / 1.3, 60 / 1.3), 2.5, (0.035, 0.6), 1.8, 0.04, walled=False)
-PAPER_PARTICLES = 500
 
 
 def field_scenario(frames: int) -> Scenario:
@@ -66,8 +65,8 @@ def run(factory: Factory, frames: int) -> dict[str, Any]:
         return results | {"paper_pass_ms": f"not timed: {error}"}
     return results | {
         "paper_pass_ms": 1000 * one_pass,
-        "update_speedup_over_500_passes": PAPER_PARTICLES * one_pass / stages["tracking_update"].median,
         "passes_a_whole_frame": frame_time.median / one_pass,
+        "passes_a_whole_frame_p95": float(np.quantile(frame_time.seconds, 0.95)) / one_pass,
         "passes_a_frame_of_replay": whole / frames / one_pass,
         "passes_a_global_search": stages["global_search"].median / one_pass,
     }
