@@ -30,8 +30,7 @@ class CompactSegmenter:
 
 def _by_hysteresis(chances: Array) -> Array:
     """Clods and glints pass for rock weakly all over. A blob stays, with its outline, only if some of it is sure."""
-    labels: Array
-    count, labels = cv2.connectedComponents((chances > 0.5).view(np.uint8))
-    ceilings = np.full(count, 0.45, np.float32)
+    count, blobs = cv2.connectedComponents((chances > 0.5).view(np.uint8))
+    labels, ceilings = np.asarray(blobs, np.int32), np.full(count, 0.45, np.float32)
     ceilings[0] = ceilings[labels[chances > _SURE]] = 1
     return np.asarray(np.minimum(chances, ceilings.take(labels)))
