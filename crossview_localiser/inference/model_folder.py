@@ -21,6 +21,7 @@ class ModelCard(BaseModel, frozen=True):
     input: Literal["mask", "rgb"] = "rgb"
     patch: dict[str, float] = {}  # an encoder's `PatchGeometry`
     command: str = ""  # what trained it
+    sure: float = 0.5  # for a segmenter: the chance that some pixel of a blob must pass
 
     @model_validator(mode="after")
     def _encoders_have_a_patch(self) -> "ModelCard":

@@ -10,7 +10,7 @@ from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
 
-STRIDE, _SURE = 32, 0.9
+STRIDE = 32
 SHAPES = Shapes((1, 3, STRIDE, STRIDE), (1, 3, 384, 640), (1, 3, 1024, 1024))
 
 
@@ -18,19 +18,20 @@ class CompactSegmenter:
     def __init__(self, path: Path, runtime: Runtime) -> None:
         folder = ModelFolder.open(path, "compact")
         self._network = runtime.load(folder, "segmenter", SHAPES)
-        self.fingerprint = f"compact {folder.digest('segmenter')} {_SURE}"
+        self.fingerprint = f"compact {folder.digest('segmenter')} {folder.card.sure}"
+        self._sure = folder.card.sure
 
     def chances(self, image: Array) -> Array:
         height, width = image.shape[:2]
         padded = cv2.copyMakeBorder(image, 0, -height % STRIDE, 0, -width % STRIDE, cv2.BORDER_REPLICATE)
         planes = np.stack(cv2.split(padded))[None] * np.float32(1 / 255)
         logits = self._network(planes)[0, 0, :height, :width]
-        return _by_hysteresis(0.5 + 0.5 * np.tanh(0.5 * logits))
+        return _by_hysteresis(0.5 + 0.5 * np.tanh(0.5 * logits), self._sure)
 
 
-def _by_hysteresis(chances: Array) -> Array:
+def _by_hysteresis(chances: Array, sure: float) -> Array:
     """Clods and glints pass for rock weakly all over. A blob stays, with its outline, only if some of it is sure."""
     count, blobs = cv2.connectedComponents((chances > 0.5).view(np.uint8))
     labels, ceilings = np.asarray(blobs, np.int32), np.full(count, 0.45, np.float32)
-    ceilings[0] = ceilings[labels[chances > _SURE]] = 1
+    ceilings[0] = ceilings[labels[chances > sure]] = 1
     return np.asarray(np.minimum(chances, ceilings.take(labels)))

@@ -6,7 +6,7 @@ import pytest
 
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
-os.environ["ROS_DOMAIN_ID"] = "77"
+os.environ["ROS_DOMAIN_ID"] = str(77 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
 os.environ.setdefault("AMENT_PREFIX_PATH", sys.prefix)
 
 

@@ -195,7 +195,7 @@ def _distil(args: argparse.Namespace, init: Path | None, schedule: "Schedule") -
     from crossview_localiser.tools.training.distil import distil
     from crossview_localiser.tools.training.renders import rendered_set
 
-    card = ModelCard(architecture="compact", command=_command(args))
+    card = ModelCard(architecture="compact", command=_command(args), sure=0.9)
     networks = load_networks(ModelFolder.open(init, "compact")) if init else build(card, "imagenet")
     labelled, renders = _labelled(args), rendered_set(args.renders, args.seed)
     _finish(distil(networks, card, renders, labelled, args.batch or 12, schedule, args.out), args.out)
