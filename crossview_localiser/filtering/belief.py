@@ -73,6 +73,10 @@ class Belief:
     def is_sure(self) -> bool:
         return max(self.doubts.values()) < math.log(self.settings.max_risk)
 
+    def is_settled(self, ratio: float) -> bool:
+        """Whether it is sure with the whole map searched, and the last view fitted better than `ratio`."""
+        return bool(self.is_sure and self.best and not self.best.unsearched and self.best.ratio > ratio)
+
     @property
     def misfit(self) -> float:
         """The log-likelihood ratio below which one view ends the firmest belief."""
@@ -180,7 +184,7 @@ class Belief:
             if rival.last and min(rival.log_odds, rival.ratio) > 0:
                 # Its own past is unknown. It may have fitted every view as well as the rival, so only this one counts.
                 behind = rival.head_start if rival.unsearched else -math.log(self.settings.kidnap_probability)
-                lead = self._beyond_a_tie(place.last.peak, rival.last.as_a_newcomer().peak)
+                lead = self._beyond_a_tie(place.last.peak, rival.last.peak_as_a_newcomer())
                 last = replace(place.last, ratio=rival.ratio + lead)
                 place = replace(place, log_odds=rival.log_odds + lead - behind + place.head_start, last=last)
             if any(each.proven for each in others) and place.log_odds > max(rival.log_odds, 0):

@@ -7,13 +7,14 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.calibration import SelfCalibration
 from crossview_localiser.filtering.fusion import Observations, Update
-from crossview_localiser.measurement.measurement import Measurement
+from crossview_localiser.measurement.measurement import Measurement, Observation
 from crossview_localiser.sensors.health import CameraHealth
 from crossview_localiser.sensors.view import DIFFERENT, View
 from crossview_localiser.settings import Settings
 
 _FAILURE = 0.003, 0.1, 0.6  # that a measurement fails while another works: at least, at first and at most
-_ALL_AGAIN, _CALIBRATE = 24, 6  # views that count, between those for every measurement and for the calibration
+_ALL_AGAIN = 48  # views that count, between those that every measurement sees
+_CALIBRATE = 3, 6  # and between those that teach the calibration: at first, and later
 
 
 class Channel:
@@ -21,17 +22,26 @@ class Channel:
         self.settings, self.height = settings, height
         self.calibration, self.health = SelfCalibration(settings.calibration), CameraHealth(settings.health)
         self._weighed: View | None = None
-        self._counted = 0
+        self._counted, self._untaught = 0, 0.0
         self.use(measurements)
 
     def use(self, measurements: Sequence[Measurement]) -> None:
         self.measurements, self._failure = measurements, [_FAILURE[1]] * len(measurements)
-        self.lead: int | None = None  # a measurement that is enough by itself on this ground
+        self._lead: int | None = None
 
-    def observe(self, view: View, only: int | None = None) -> Observations | None:
-        self._weighed = view
-        tried = range(len(self.measurements)) if only is None else [only]
-        each = {n: seen for n in tried if (seen := self.measurements[n].observe(view))}
+    def observe(self, view: View) -> Observations | None:
+        return self._observations(view, {n: each.observe(view) for n, each in enumerate(self.measurements)})
+
+    def observe_by_lead(self, view: View) -> Observations | None:
+        """By the one measurement, if any, that is enough on this ground."""
+        if self._lead is None:
+            return None
+        return self._observations(
+            view, {self._lead: self.measurements[self._lead].observe(view, brief=not self._is_to_calibrate)}
+        )
+
+    def _observations(self, view: View, tried: dict[int, Observation | None]) -> Observations | None:
+        self._weighed, each = view, {n: seen for n, seen in tried.items() if seen}
         return Observations(each, tuple(self._failure), view.viewpoint) if each else None
 
     def needs_check(self, view: View) -> bool:
@@ -40,17 +50,22 @@ class Channel:
         is_recent = last and 0 < view.stamp - last.stamp < period and last.likeness(view) > DIFFERENT
         return not is_recent and all(each.is_quick for each in self.measurements)
 
-    def learn(self, view: View, seen: Observations, fix: Update, novelty: float) -> Array | None:
+    def learn(self, view: View, fix: Update, novelty: float) -> Array | None:
         """From a view that confirmed the pose. If it taught the calibration, returns how that moves the base."""
-        self._counted += 1
+        teaches = self._is_to_calibrate or (self.calibration.is_young and self._lead is None)
+        self._counted, self._untaught = self._counted + 1, min(1.0, self._untaught + novelty)
         self.calibration.reach = fix.reach or self.calibration.reach
         if len(fix.working) > 1:
             for n, working in fix.working.items():
                 self._failure[n] = float(np.clip(0.6 * self._failure[n] + 0.4 * (1 - working), *_FAILURE[::2]))
         strongest = max(fix.alone, key=fix.alone.__getitem__)
         is_enough = fix.alone[strongest] > self.settings.belief.ample_ratio and self._counted % _ALL_AGAIN
-        self.lead = strongest if is_enough and len(self.measurements) > 1 else None
-        every = 1 if self.calibration.is_young else _CALIBRATE
-        if self._counted % every == 0 and (distortion := seen.distortion(fix.particles.gaussian.mean, fix.working)):
-            return self.calibration.learn(view, distortion, min(1.0, every * novelty))
+        self._lead = strongest if is_enough else None
+        if teaches and (distortion := fix.seen.distortion(fix.particles.gaussian.mean, fix.working)):
+            novelty, self._untaught = self._untaught, 0.0
+            return self.calibration.learn(view, distortion, novelty)
         return None
+
+    @property
+    def _is_to_calibrate(self) -> bool:
+        return self._counted % _CALIBRATE[not self.calibration.is_young] == 0

@@ -6,7 +6,7 @@ same pixels, so together they sharpen a pose, but are no more evidence for it th
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from crossview_localiser.filtering.particles import Particles, log_sum
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.distortion import Distortion
-from crossview_localiser.measurement.measurement import Observation, Region, distinct
+from crossview_localiser.measurement.measurement import Observation, Pass, Region, distinct
 
 _PLACES = 8
 _WIDEST = 0.35  # radians: a peak whose headings wrap around has no true density, and would be given any weight
@@ -35,9 +35,22 @@ class Update:
     seen: "Observations"
     is_leap: bool = False  # the pose lies where no kind of motion would have put it
 
-    def as_a_newcomer(self) -> "Update":
-        """With a peak that compares with those of places found since: a search may have recalibrated the scores."""
-        return replace(self, peak=self.seen.weigh(self.particles.poses, self.particles.log_weights, True).peak)
+    def peak_as_a_newcomer(self) -> float:
+        """One that compares with those of places found since: a search may have recalibrated the scores."""
+        return self.seen.weigh(self.particles.poses, self.particles.log_weights, True).peak
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """A place that one measurement suggests, before any particles are drawn there."""
+
+    pose: Gaussian
+    measurement: int
+    score: float  # the log-likelihood ratio at its mean
+
+    def ratio(self, log_volume: float) -> float:
+        """Roughly, under an even prior over a volume of poses."""
+        return self.score - float(self.pose.log_density(self.pose.mean)) - log_volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,12 +90,14 @@ class Observations:
         camera = prior.moved(self.viewpoint)
         return self._to_base([peak for observation in self.each.values() for peak in observation.propose(camera)])
 
-    def search(self, region: Region) -> list[Gaussian]:
-        return self._best({n: observation.search(region) for n, observation in self.each.items()})
+    def passes(self, region: Region) -> list[tuple[int, Pass]]:
+        """Those of every measurement in turn, by its number. The last measurement is the most general, and starts."""
+        each = [[(n, one) for one in self.each[n].passes(region)] for n in reversed(self.each)]
+        return [one for turn in itertools.zip_longest(*each) for one in turn if one]
 
-    def look_alikes(self, pose: Array, working: dict[int, float], region: Region) -> list[Gaussian]:
+    def look_alikes(self, pose: Array, working: dict[int, float], region: Region) -> list[Peak]:
         camera = se2.compose(pose, self.viewpoint)
-        return self._best({n: self.each[n].look_alikes(camera, region) for n in working if working[n] > 0.5})
+        return self.ranked({n: self.each[n].look_alikes(camera, region) for n in working if working[n] > 0.5})
 
     def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
         """By the last measurement that works and can tell."""
@@ -90,15 +105,17 @@ class Observations:
         told = (self.each[n].distortion(camera) for n in reversed(working) if working[n] > 0.9)
         return next(filter(None, told), None)
 
-    def _best(self, peaks: dict[int, list[Gaussian]]) -> list[Gaussian]:
-        """The best few places, each judged by the measurement that suggests it."""
-        found = [(float(self.each[n].log_likelihood(peak.mean[None])[0]), peak) for n in peaks for peak in peaks[n]]
-        poses, scores = (
-            np.array([peak.mean for _, peak in found]).reshape(-1, 3),
-            np.array([score for score, _ in found]),
-        )
-        best = distinct(poses, scores, 3 * min((peak.sigma for _, peak in found), default=0), 0.03, _PLACES)
-        return self._to_base([found[n][1] for n in best])
+    def ranked(self, found: dict[int, list[Gaussian]]) -> list[Peak]:
+        """The best few of the camera's poses, each judged by the measurement that suggests it."""
+        peaks = [
+            Peak(base, n, float(self.each[n].log_likelihood(camera.mean[None])[0]))
+            for n in found
+            for camera in found[n]
+            for base in self._to_base([camera])
+        ]
+        poses, scores = np.array([peak.pose.mean for peak in peaks]), np.array([peak.score for peak in peaks])
+        apart = 3 * min((peak.pose.sigma for peak in peaks), default=0)
+        return [peaks[n] for n in distinct(poses.reshape(-1, 3), scores, apart, 0.03, _PLACES)]
 
     def _to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
         return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras if camera.yaw_sigma < _WIDEST]

@@ -62,7 +62,10 @@ class Localiser:
         if counts:
             self.belief, self.update_requested = belief, False
             self.search.use(observations, step.motion)
-        self.belief = self.belief.doubted() if channel.health.has_failed else self._searched(self.belief)
+        if channel.health.has_failed:
+            self.belief = self.belief.doubted()
+        else:
+            self._search()
         details = self._learn(view, odometry, step, observations) if counts else {}
         doubt = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
         estimate = self.gate.report(view.stamp, self.belief, channel.health, step, not counts, doubt)
@@ -101,6 +104,7 @@ class Localiser:
         """Take new thresholds, and keep the belief."""
         self._settings = self.motion.settings = settings
         self.belief, self.gate.settings = replace(self.belief, settings=settings.belief), settings.gate
+        self.search.settings = settings.belief
         for channel in self.channels.values():
             channel.settings, channel.health.settings = settings, settings.health
 
@@ -111,14 +115,14 @@ class Localiser:
         return self.gate.report(math.nan, self.belief, self._first.health, self.motion.still, False, np.zeros((3, 3)))
 
     def next_places(self) -> list[Hypothesis]:
-        """What the search finds in its next region."""
+        """What the search finds in its next slice."""
         settings, best, near = self._settings.belief, self.belief.best, self._vicinity
         leader = best if best and best.log_odds > 0 else None
         prior = math.log(settings.map_probability)
         found = [(new.ratio + prior, new) for new in self.search.next(leader.last if leader else None)]
         # This view alone may be too poor to show a look-alike, and the region still counts as searched.
         if leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
-            twins = self.search.twins(leader.clearest, leader.pose.mean, settings.look_alike_tolerance)
+            twins = self.search.twins(leader.clearest, leader.pose.mean)
             found += [(max(new.ratio + prior, _CONVINCING), new) for new in twins]
         places = []
         for odds, new in found:
@@ -130,17 +134,18 @@ class Localiser:
     def _use(self, frame: MapFrame) -> None:
         self.radius = min(each.convergence_radius for each in self._first.measurements)
         side = min(each.search_side for each in self._first.measurements)
-        self.search = Search(frame, side, 2 * self._first.height, self._counts[0] // 2, self._rng)
+        self.search = Search(
+            self._settings.belief, frame, side, 2 * self._first.height, self._counts[0] // 2, self._rng
+        )
 
     def _weighed(self, channel: Channel, view: View, step: Step, moved: bool) -> tuple[Observations | None, Belief]:
         """The belief if this view were to count. While one measurement leaves no doubt, the others are spared."""
         checks = self._guided and not view.is_glance and self.motion.is_due(view)
         if not (channel.health.is_usable and (moved or (checks and channel.needs_check(view)))):
             return None, self._updated(view, step, None) if moved else self.belief
-        is_settled = self.belief.is_sure and self.belief.best and not self.belief.best.unsearched
-        if is_settled and channel.lead is not None and (seen := channel.observe(view, channel.lead)):
+        if self.belief.is_settled(-np.inf) and (seen := channel.observe_by_lead(view)):
             belief = self._updated(view, step, seen)
-            if belief.best and belief.best.ratio > self._settings.belief.ample_ratio / 2:
+            if belief.is_settled(self._settings.belief.ample_ratio / 2):
                 return seen, belief
         seen = channel.observe(view)
         return seen, self._updated(view, step, seen) if moved or seen else self.belief
@@ -163,13 +168,15 @@ class Localiser:
         length = self._settings.belief.correlation_length * self.channels[view.source].height
         return 1 - math.exp(-math.hypot(x, y) / length - abs(yaw))
 
-    def _searched(self, belief: Belief) -> Belief:
-        best = belief.best
-        if best and not self._guided:
-            return belief.with_places([], 1.0)
-        if not self.search.remaining or (best and belief.is_sure and not best.unsearched and best.ratio > _CONVINCING):
-            return belief
-        return belief.with_places(self.next_places(), 1 / len(self.search))
+    def _search(self) -> None:
+        if self.belief.best and not self._guided:
+            self.belief = self.belief.with_places([], 1.0)
+            return
+        for _ in range(self.search.slices_a_frame):
+            if self.search.remaining and not self.belief.is_settled(_CONVINCING):
+                self.belief = self.belief.with_places(self.next_places(), 1 / len(self.search))
+            if self.belief.best and self.belief.best.log_odds > 0:
+                return
 
     def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:
         """From a view that counted, learn the faults of the odometry, the measurements and the camera.
@@ -181,9 +188,10 @@ class Localiser:
         fix = best.pose if best and last and last.ratio > 0 and self.belief.is_sure else None
         self.motion.advance(view, odometry, step, fix)
         details: dict[str, Any] = {"ratio": last.ratio} if last else {}
-        if fix and last and seen:
-            self.search.heading = self._vicinity = None
-            if (shift := channel.learn(view, seen, last, novelty)) is not None:
+        if fix and last:
+            self._vicinity = None
+            self.search.rest()
+            if (shift := channel.learn(view, last, novelty)) is not None:
                 shift, details["tilt"] = shift / len(self.channels), channel.calibration.tilt
                 self.belief = self.belief.shifted(shift)
                 self.motion.shift_fix(shift)

@@ -1,4 +1,8 @@
-"""The search of the whole map, one bounded region a frame."""
+"""The search of the whole map, in slices: one pass over one bounded region at a time.
+
+The quickest pass goes round every region before the next starts. A place that beats chance gets the other passes at
+once, as one of them might find a better, unless it fits so well that only a look-alike could match it.
+"""
 
 import math
 from dataclasses import replace
@@ -6,19 +10,30 @@ from dataclasses import replace
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.fusion import Observations, Update
+from crossview_localiser.filtering.fusion import Observations, Peak, Update
 from crossview_localiser.filtering.update import birth
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
+from crossview_localiser.settings import BeliefSettings
+
+_REFINED = 3  # of a slice's places, at most, are looked at again by every measurement
 
 
 class Search:
-    """Goes round the map in regions of at most `side` metres. `margin` is how far outside a camera still sees in."""
+    """Regions are at most `side` metres across. `margin` is how far outside the map a camera still sees in."""
 
-    def __init__(self, frame: MapFrame, side: float, margin: float, particles: int, rng: np.random.Generator) -> None:
-        self.frame, self.margin, self._particles, self._rng = frame, margin, particles, rng
+    def __init__(
+        self,
+        settings: BeliefSettings,
+        frame: MapFrame,
+        side: float,
+        margin: float,
+        particles: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.settings, self.frame, self.margin, self._particles, self._rng = settings, frame, margin, particles, rng
         counts = np.array([math.ceil(extent / side) for extent in frame.size])
         self._size = frame.size / counts
         self._corners = np.indices(tuple(counts)).reshape(2, -1).T * self._size
@@ -34,13 +49,23 @@ class Search:
 
     @property
     def covered(self) -> float:
-        """The share of the map that has been searched since the start."""
-        return min(1.0, self._searched / len(self))
+        """The share of the map that has been searched since the pose was last known."""
+        return min(1.0, self._slices / len(self))
+
+    @property
+    def slices_a_frame(self) -> int:
+        """An answer is likeliest in the first views, so those get a region's worth of passes."""
+        return self._passes if self._views <= self.settings.eager_views else 1
 
     def restart(self, heading: tuple[float, float] | None) -> None:
         """`heading` is the base's yaw and its sigma, if a user gave one."""
-        self.heading, self.remaining, self._untried, self._searched = heading, 0, 0, 0
-        self._observations: Observations | None = None
+        self.rest()
+        self.use(None, Gaussian(np.zeros(3), np.zeros((3, 3))))
+        self.heading = heading
+
+    def rest(self) -> None:
+        """The pose is known."""
+        self.heading, self._views, self._slices = None, 0, 0
 
     def start_near(self, pose: Array) -> None:
         local = se2.between(self.frame.pose, pose)[:2]
@@ -48,55 +73,83 @@ class Search:
         self._turn = 0
 
     def use(self, observations: Observations | None, motion: Gaussian) -> None:
-        """Go on with a newer view, which is tried in each region at most once."""
-        self._observations = observations
-        self.remaining = self._untried = len(self) if observations else 0
+        """Go on with a newer view, which is given to each pass over each region at most once."""
+        self._observations, self._tried = observations, set[tuple[int, int]]()
+        self._passes = len(observations.passes(self._region(0, 0.0))) if observations else 0
+        self.remaining, self._views = len(self) * self._passes, self._views + bool(observations)
         if self.heading:
             self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
 
     def next(self, leader: Update | None) -> list[Update]:
-        """The places in the next region that the view suggests, under an even prior over the whole map.
+        """The places that the next slice suggests, under an even prior over the whole map.
 
         They include any look-alikes of the best place so far, which is `leader` unless a better one turns up.
-        The search then goes once more round the map, for that one's.
+        The search then goes just once more round the map, for that one's.
         """
-        assert self._observations
-        seen, region = self._observations, self._region(self._turn % len(self), self._observations.viewpoint[2])
-        self._turn, self._searched, self.remaining = self._turn + 1, self._searched + 1, self.remaining - 1
-        found, self._untried = (
-            self._born(seen, seen.search(region), region) if self._untried > 0 else [],
-            self._untried - 1,
-        )
-        if fitting := [each for each in (leader, *found) if each and each.ratio > 0]:
-            best = max(fitting, key=lambda each: each.peak)
+        seen = self._observations
+        assert seen
+        number, leader = self._turn % len(self), leader if leader and leader.ratio > 0 else None
+        region = self._region(number, seen.viewpoint[2])
+        found = self._born(seen, self._peaks(seen, number, region, leader), region, leader)
+        self._turn, self._slices, self.remaining = self._turn + 1, self._slices + 1, self.remaining - 1
+        fitting = [each for each in found if each.ratio > self._chance]
+        if best := max(filter(None, (leader, *fitting)), key=lambda each: each.peak, default=None):
             known = [each.particles.gaussian for each in (best, *found)]
             alike = seen.look_alikes(known[0].mean, best.working, region)
-            found += self._born(seen, [new for new in alike if not any(new.overlaps(old, 3) for old in known)], region)
-            if best is not leader:
-                self.remaining = len(self) - 1
+            unknown = [new for new in alike if not any(new.pose.overlaps(old, 3) for old in known)]
+            found += self._born(seen, unknown, region, best)
+            self.remaining = min(self.remaining, len(self) - 1) if best is leader else len(self) - 1
         return found
 
-    def twins(self, earlier: Update, pose: Array, tolerance: float) -> list[Update]:
+    def twins(self, earlier: Update, pose: Array) -> list[Update]:
         """Where the present view puts the rover at each place that would have fitted an earlier view as well.
 
         They are sought in the region just searched. Since that view, the rover has come to `pose`.
         """
-        assert self._observations
+        seen = self._observations
+        assert seen
         then, start = earlier.seen, earlier.particles.gaussian
-        step, least = se2.between(start.mean, pose), (1 - tolerance) * earlier.as_a_newcomer().peak
+        least = (1 - self.settings.look_alike_tolerance) * earlier.peak_as_a_newcomer()
+        step = se2.between(start.mean, pose)
         region = self._region((self._turn - 1) % len(self), then.viewpoint[2] - step[2])
-        alike = [new for new in then.look_alikes(start.mean, earlier.working, region) if not new.overlaps(start, 3)]
-        tied = [each.particles.gaussian.moved(step) for each in self._born(then, alike, region) if each.peak > least]
-        return self._born(self._observations, tied, replace(region, yaw=None))
+        alike = then.look_alikes(start.mean, earlier.working, region)
+        born = self._born(then, [new for new in alike if not new.pose.overlaps(start, 3)], region, earlier)
+        tied = [Peak(each.particles.gaussian.moved(step), 0, np.inf) for each in born if each.peak > least]
+        return self._born(seen, tied, replace(region, yaw=None), None)
+
+    @property
+    def _chance(self) -> float:
+        """The log-likelihood ratio at which a place that is found is as likely as not."""
+        return -math.log(self.settings.map_probability)
+
+    def _peaks(self, seen: Observations, number: int, region: Region, leader: Update | None) -> list[Peak]:
+        passes, found, peaks = list(enumerate(seen.passes(region))), {}, []
+        first = 0 if leader else self._slices // len(self) % len(passes)
+        for index, (n, one) in passes[first:] + passes[:first]:
+            if (number, index) not in self._tried:
+                self._tried.add((number, index))
+                found[n] = [each for each in one() if self.frame.beyond_the_edge(each.mean) < self.margin]
+                peaks = seen.ranked(found)
+            ratios = {peak.measurement: peak.ratio(self._log_volume(region)) for peak in reversed(peaks)}
+            is_ample = max(ratios.get(n, 0), leader.alone.get(n, 0) if leader else 0) > self.settings.ample_ratio
+            if is_ample or not (leader or max(ratios.values(), default=0) > self._chance):
+                break
+        return peaks
 
     def _region(self, number: int, camera_yaw: float) -> Region:
         (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size
         return Region(left, bottom, right, top, self.heading and (self.heading[0] + camera_yaw, self.heading[1]))
 
-    def _born(self, seen: Observations, peaks: list[Gaussian], region: Region) -> list[Update]:
-        log_volume = math.log(self.frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
-        return [
-            birth(peak, log_volume, seen, self._particles, self._rng)
-            for peak in peaks
-            if self.frame.beyond_the_edge(peak.mean) < self.margin and region.admits(peak.mean[2] + seen.viewpoint[2])
-        ]
+    def _log_volume(self, region: Region) -> float:
+        return math.log(self.frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
+
+    def _born(self, seen: Observations, peaks: list[Peak], region: Region, best: Update | None) -> list[Update]:
+        """Those of the `peaks`, best first, that might rival the best are refined."""
+        least = max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2
+        born = []
+        for rank, peak in enumerate(peaks):
+            pose = peak.pose
+            if self.frame.beyond_the_edge(pose.mean) < self.margin and region.admits(pose.mean[2] + seen.viewpoint[2]):
+                refined = seen.propose(pose.widened(3)) if peak.score >= least and rank < _REFINED else []
+                born.append(birth([*refined, pose], self._log_volume(region), seen, self._particles, self._rng))
+        return born

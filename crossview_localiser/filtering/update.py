@@ -63,10 +63,9 @@ def _weighed(
 
 
 def birth(
-    peak: Gaussian, log_volume: float, observations: Observations, count: int, rng: np.random.Generator
+    peaks: list[Gaussian], log_volume: float, observations: Observations, count: int, rng: np.random.Generator
 ) -> Update:
-    """The posterior around one peak of a search, when the rover could be anywhere in a volume of poses."""
-    peaks = [*observations.propose(Gaussian(peak.mean, 9 * peak.covariance)), peak]
+    """The posterior around the peaks at one place, when the rover could be anywhere in a volume of poses."""
     poses, log_drawn = _draw(_around(peaks, count), rng)
     # However wide the peak, a prior sums to 1 at most.
     return observations.weigh(poses, np.minimum(-log_volume - log_drawn, -np.log(len(poses))), newcomer=True)

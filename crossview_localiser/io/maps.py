@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ def read_map(path: Path) -> AerialMap:
         source = rasters.warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
     gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
     frame = replace(frame, to_ground=stretch)
-    return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, lambda: _digest(dataset.files), gaps)
+    digest = cache(lambda: _digest(dataset.files))
+    return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, digest, gaps)
 
 
 def picture_rows(path: Path, what: str) -> tuple[Callable[[int, int], Array], int, int]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -34,7 +34,7 @@ class AerialMap:
         def window(top: int, bottom: int, left: int, right: int) -> Array:
             return rgba[top:bottom, left:right]
 
-        return cls(window, frame, lambda: hashlib.sha256(rgba.data).hexdigest(), gaps)
+        return cls(window, frame, cache(lambda: hashlib.sha256(rgba.data).hexdigest()), gaps)
 
     def rows(self, top: int, bottom: int) -> Array:
         return self.window(top, bottom, 0, self.frame.width)

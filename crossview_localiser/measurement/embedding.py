@@ -16,7 +16,7 @@ from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
 from crossview_localiser.maps.layers import SiteMap
-from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Pass, Region, Review, against_chance, distinct
 from crossview_localiser.measurement.patches import LEVEL, PatchSampler, ground_patch
 from crossview_localiser.sensors.view import View
 
@@ -59,7 +59,7 @@ class Embedding:
             self._on_device = scorer(self.sampler.raster, LEVEL, UNSEEN, self.sampler.pixels)
         self.chance = self.embed(site.frame.random_poses(1024 if encoder.is_small else 64, np.random.default_rng(0)))
 
-    def observe(self, view: View) -> "EmbeddingObservation | None":
+    def observe(self, view: View, brief: bool = False) -> "EmbeddingObservation | None":
         picture = view.image if self.encoder.takes_rgb else view.mask
         if picture is None or picture.min() == picture.max():
             return None
@@ -126,6 +126,9 @@ class EmbeddingObservation:
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         return []
+
+    def passes(self, region: Region) -> list[Pass]:
+        return [lambda: self.search(region)]
 
     def search(self, region: Region) -> list[Gaussian]:
         if self.source.supporting and not self.source.encoder.is_small:

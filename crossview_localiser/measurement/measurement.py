@@ -1,15 +1,18 @@
 """What the filter asks of a measurement. Poses here are the camera's: `View.viewpoint` in the map."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy.special import logsumexp
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.sensors.view import View
+
+Pass = Callable[[], list[Gaussian]]
+"""A bounded part of a search. It gives the likeliest places that it and the passes run before it have found."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Observation(Protocol):
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         """Peaks of the posterior that particles drawn from `prior` might miss."""
 
-    def search(self, region: Region) -> list[Gaussian]:
-        """The likeliest places in a region, best first."""
+    def passes(self, region: Region) -> list[Pass]:
+        """The search of a region, from its quickest pass to its most thorough."""
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
         """Places in a region where the map looks as it does from `pose`. A search by the view alone may miss them."""
@@ -76,13 +79,13 @@ class Measurement(Protocol):
     def is_quick(self) -> bool:
         """Whether a hundred poses can be weighed in about the time of a camera's frame."""
 
-    def observe(self, view: View) -> Observation | None:
-        """`None` where the view holds nothing to go by."""
+    def observe(self, view: View, brief: bool = False) -> Observation | None:
+        """`None` where the view holds nothing to go by. A `brief` look need only hold a pose that is known."""
 
 
 def against_chance(scores: Array, chance: Array) -> Array:
     """Make scores into log-likelihood ratios, given the scores of random poses."""
-    return np.asarray(scores - (logsumexp(chance) - np.log(len(chance))))
+    return np.asarray(scores - (np.logaddexp.reduce(chance) - np.log(len(chance))))
 
 
 def distinct(poses: Array, scores: Array, metres: float, radians: float, most: int) -> list[int]:

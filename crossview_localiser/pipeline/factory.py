@@ -155,7 +155,7 @@ class Factory:
         if "landmarks" in names and site.rocks:
             found.append(Landmarks(site.rocks, camera_height, site.elevation))
         if "birdseye" in names and site.aerial and self.embedder:
-            found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation))
+            found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation, settings.threads))
         elif "birdseye" in names and site.aerial:
             found.append(WholeView(site.aerial, camera_height, settings.birdseye.descriptor, site.elevation))
         if self.encoder:

@@ -10,7 +10,6 @@ from typing import NoReturn
 def run(module: str) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # while starting, there is nothing to put away
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are tiny, and idle BLAS threads spin
     try:
         make = importlib.import_module(f"crossview_localiser.ros.{module}").make_node
         from crossview_localiser.ros.spinning import spin

@@ -1,8 +1,9 @@
-"""The map's embedding: a pyramid of tiles, each made when it is first needed and cached by its content."""
+"""The map's embedding: a pyramid of tiles, each made when it is first needed and cached on disk."""
 
 import hashlib
 import itertools
 import math
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ Key = tuple[int, int, int]  # level, row and column
 class Tiles(NamedTuple):
     """As the kernels read them. Each tile has one more row and column, so that no sample straddles two."""
 
-    vectors: Array  # (slots, TILE + 1, TILE + 1, CHANNELS) int8; slot 0 stays empty
+    words: Array  # (slots, TILE + 1, TILE + 1, CHANNELS) of int8, flat and as one uint64 a pixel; slot 0 stays empty
     slots: Array  # (levels, rows, columns)
 
 
@@ -36,8 +37,11 @@ class Atlas:
         self.pixels = tuple(frame.resolution * factor for factor in factors)
         self.shapes = [(-(-frame.height // factor), -(-frame.width // factor)) for factor in factors]
         grid = (len(factors), *(-(-side // TILE) for side in self.shapes[0]))
-        self.tiles = Tiles(np.zeros((_SLOTS, TILE + 1, TILE + 1, CHANNELS), np.int8), np.zeros(grid, np.int32))
+        self._vectors = np.zeros((_SLOTS, TILE + 1, TILE + 1, CHANNELS), np.int8)
+        self.tiles = Tiles(self._vectors.ravel().view(np.uint64), np.zeros(grid, np.int32))
         self._loaded: dict[Key, int] = {}  # the least recently used first
+        self._lock = threading.Lock()
+        self._identity = embedder.fingerprint, aerial.digest(), frame.width, frame.height
 
     def load(self, level: int, top: float, bottom: float, left: float, right: float) -> list[Key]:
         """Make `tiles` hold a window of a level."""
@@ -46,14 +50,15 @@ class Atlas:
             for low, high, side in zip((top, left), (bottom, right), self.shapes[level], strict=True)
         )
         keys = list(itertools.product([level], rows, columns))
-        for key in keys:
-            if key in self._loaded:
-                self._loaded[key] = self._loaded.pop(key)
-        missing = [key for key in keys if key not in self._loaded]
-        for first in range(0, len(missing), _BATCH):
-            batch = missing[first : first + _BATCH]
-            for key, vectors in zip(batch, self._embedded(batch), strict=True):
-                self._keep(key, vectors)
+        with self._lock:
+            for key in keys:
+                if key in self._loaded:
+                    self._loaded[key] = self._loaded.pop(key)
+            missing = [key for key in keys if key not in self._loaded]
+            for first in range(0, len(missing), _BATCH):
+                batch = missing[first : first + _BATCH]
+                for key, vectors in zip(batch, self._embedded(batch), strict=True):
+                    self._keep(key, vectors)
         return keys
 
     def prepare(self) -> None:
@@ -66,10 +71,10 @@ class Atlas:
         out = np.zeros((bottom - top, right - left, CHANNELS), np.float32)
         for key in self.load(level, top, bottom, left, right):
             v, u = key[1] * TILE - top, key[2] * TILE - left
-            piece = self.tiles.vectors[self._loaded[key], max(0, -v) : TILE, max(0, -u) : TILE]
+            piece = self._vectors[self._loaded[key], max(0, -v) : TILE, max(0, -u) : TILE]
             target = out[max(0, v) : v + TILE, max(0, u) : u + TILE]
-            target[:] = piece[: target.shape[0], : target.shape[1]]
-        return out / np.float32(UNIT)
+            np.multiply(piece[: target.shape[0], : target.shape[1]], np.float32(1 / UNIT), out=target)
+        return out
 
     def _keep(self, key: Key, vectors: Array) -> None:
         slot = len(self._loaded) + 1
@@ -77,19 +82,21 @@ class Atlas:
             oldest = next(iter(self._loaded))
             slot, self.tiles.slots[oldest] = self._loaded.pop(oldest), 0
         self._loaded[key] = self.tiles.slots[key] = slot
-        self.tiles.vectors[slot] = vectors
+        self._vectors[slot] = vectors
 
     def _embedded(self, keys: list[Key]) -> list[Array]:
-        pictures = [
-            self._aerial.shrunk(self._factors[level], row * TILE - _CONTEXT, column * TILE - _CONTEXT, LARGEST)
-            for level, row, column in keys
+        names = [
+            hashlib.sha256(repr((self._identity, self._factors[n], *place)).encode()).hexdigest() for n, *place in keys
         ]
-        names = [hashlib.sha256(self._embedder.fingerprint.encode() + each.tobytes()).hexdigest() for each in pictures]
         found = [load_array("embeddings", name) for name in names]
         if new := [index for index, vectors in enumerate(found) if vectors is None]:
             kept = slice(_CONTEXT, _CONTEXT + TILE + 1)
-            batch = self._embedder.aerial(np.stack([conditioned(pictures[index]) for index in new]))[..., kept, kept]
+            batch = self._embedder.aerial(np.stack([self._picture(*keys[index]) for index in new]))[..., kept, kept]
             for index, vectors in zip(new, np.rint(UNIT * batch).astype(np.int8).transpose(0, 2, 3, 1), strict=True):
                 found[index] = vectors
-                store_array("embeddings", names[index], vectors)
+                store_array("embeddings", names[index], np.ascontiguousarray(vectors))
         return [vectors for vectors in found if vectors is not None]
+
+    def _picture(self, level: int, row: int, column: int) -> Array:
+        top, left = row * TILE - _CONTEXT, column * TILE - _CONTEXT
+        return conditioned(self._aerial.shrunk(self._factors[level], top, left, LARGEST))

@@ -1,5 +1,6 @@
 """Pictures of ground as a vector for each pixel, whose dot products say how well two places match."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import cv2
@@ -14,9 +15,7 @@ CHANNELS = 8
 AERIAL_INPUTS, GROUND_INPUTS = 5, 8
 BLOCK = 16  # pixels a side of the patches of a view that are matched on their own
 LARGEST = 256  # pixels a side of a picture that is embedded at once
-_OPPONENTS = np.array([[1 / 3, 1 / 3, 1 / 3], [1, -1, 0], [0.5, 0.5, -1]], np.float32)
-_ENERGIES = np.array([[1, 0, 0], [0, 1, 1]], np.float32)  # of brightness and of colour
-_NOISE = np.array([0.006, 0.015], np.float32)  # contrast that is not worth raising
+_NOISE = 0.006, 0.015  # contrast of brightness and of colour that is not worth raising
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 6)
 
 
@@ -36,11 +35,11 @@ class Embedder(Protocol):
         """The batch also holds the channels of `viewing_geometry`."""
 
 
-def masked_blur(values: Array, weight: Array, sigma: float) -> Array:
-    """A Gaussian mean of (rows, columns, up to 3 channels) that leaves out what has no weight."""
-    size = 2 * int(2.5 * sigma) + 1
-    total = cv2.GaussianBlur(np.dstack([values * weight[..., None], weight]), (size, size), sigma)
-    return np.asarray(total[..., :-1] / (total[..., -1:] + 1e-4))
+def masked_blur(planes: Sequence[Array], weight: Array, sigma: float) -> list[Array]:
+    """Gaussian means that leave out what has no weight."""
+    size = (2 * int(2.5 * sigma) + 1,) * 2
+    share = 1 / (cv2.GaussianBlur(weight, size, sigma) + np.float32(1e-4))
+    return [cv2.GaussianBlur(plane * weight, size, sigma) * share for plane in planes]
 
 
 def conditioned(rgba: Array) -> Array:
@@ -49,12 +48,12 @@ def conditioned(rgba: Array) -> Array:
     They are brightness and two colours, high-passed and evened in contrast; the brightness's true contrast; and
     where there is data.
     """
-    known = (rgba[..., 3] > 250).astype(np.float32)
-    logs = cv2.transform(_LOGARITHM[rgba[..., :3]], _OPPONENTS)
-    detail = (logs - masked_blur(logs, known, 5.0)) * known[..., None]
-    energy = masked_blur(cv2.transform(detail**2, _ENERGIES), known, 4.0)
-    light, colour = np.moveaxis(np.sqrt(energy + _NOISE**2), -1, 0)
-    bright, red, yellow = np.moveaxis(detail, -1, 0)
+    *colours, alpha = cv2.split(rgba)
+    known, (r, g, b) = (alpha > 250).astype(np.float32), (cv2.LUT(each, _LOGARITHM) for each in colours)
+    logs = (r + g + b) / 3, r - g, (r + g) / 2 - b
+    bright, red, yellow = ((log - mean) * known for log, mean in zip(logs, masked_blur(logs, known, 5.0), strict=True))
+    energies = masked_blur([bright**2, red**2 + yellow**2], known, 4.0)
+    light, colour = (np.sqrt(energy + noise**2) for energy, noise in zip(energies, _NOISE, strict=True))
     return np.stack([bright / light, red / colour, yellow / colour, np.tanh(3 * bright), known])
 
 

@@ -3,6 +3,7 @@
 Lengths are in camera heights, from the map's upper-left corner along its own axes.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +15,13 @@ from crossview_localiser.maps.layers import Elevation
 from crossview_localiser.measurement.birdseye import matching
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.features import BLOCK
+from crossview_localiser.measurement.birdseye.guesses import Guesses
 from crossview_localiser.measurement.birdseye.layout import MODES, Layout
 from crossview_localiser.measurement.birdseye.matching import SHAPE, SQUEEZE, STATES, Blocks, Ground
-from crossview_localiser.measurement.birdseye.search import Guesses
 from crossview_localiser.measurement.distortion import LOOSE, Distortion, State, exchange
 from crossview_localiser.sensors.view import View
 
+_SWEEPS = 2
 _DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
 
@@ -54,23 +56,25 @@ class Fitter:
         covariance[:3, :3] = pose.covariance
         return np.pad(pose.mean, (0, STATES - 3)), covariance
 
-    def guessed(self, guesses: Guesses, index: int) -> State:
-        """The prior, narrowed to one guess of a search: where its pivot lies, and how the ground tilts."""
-        pose, tilt, blocks = guesses.poses[index], guesses.tilts[index], self.blocks
-        state, covariance = self.prior(Gaussian.around(pose, 1.0, guesses.sigmas[1]))
-        lever = se2.apply(pose * (0, 0, 1), guesses.pivot)
+    def guessed(self, guesses: Guesses, chosen: list[int]) -> list[State]:
+        """The prior, narrowed to each of a search's guesses: where its pivot lies, and how the ground tilts."""
+        poses, tilts, blocks = guesses.poses[chosen], guesses.tilts[chosen], self.blocks
+        covariance = self.prior(Gaussian.around(np.zeros(3), 1.0, guesses.sigmas[1]))[1]
+        levers = se2.apply(poses * (0, 0, 1), guesses.pivot)
         middles = blocks.corner + np.array([BLOCK, -BLOCK]) / 2 / blocks.scale[:, None]
         rise = blocks.modes[np.argmin(np.hypot(*(middles - guesses.pivot).T))].mean(axis=0)
-        rows = np.zeros((4, STATES))
-        rows[:2, :3] = [[1, 0, -lever[1]], [0, 1, lever[0]]]
-        rows[:2, SHAPE:], rows[2:, SHAPE:] = -np.outer(lever, rise), self.layout.tilt
-        noise = np.diag(np.repeat(guesses.sigmas[::2], 2) ** 2)
-        gain = covariance @ rows.T @ np.linalg.inv(rows @ covariance @ rows.T + noise)
-        return state + gain @ np.append(-(tilt @ guesses.pivot) * lever, tilt), covariance - gain @ rows @ covariance
+        rows = np.zeros((len(poses), 4, STATES))
+        rows[:, :2, :2], rows[:, :2, 2] = np.eye(2), levers[:, ::-1] * (-1, 1)
+        rows[:, :2, SHAPE:], rows[:, 2:, SHAPE:] = -levers[..., None] * rise, self.layout.tilt
+        noise, across = np.diag(np.repeat(guesses.sigmas[::2], 2) ** 2), covariance @ rows.transpose(0, 2, 1)
+        gains = across @ np.linalg.inv(rows @ across + noise)
+        seen = np.column_stack([-(tilts @ guesses.pivot)[:, None] * levers, tilts])
+        states = np.pad(poses, ((0, 0), (0, STATES - 3))) + (gains @ seen[..., None])[..., 0]
+        return list(zip(states, covariance - gains @ rows @ covariance, strict=True))
 
     def fit(self, start: State, prior: Gaussian) -> Fit:
         """Fit from one Gaussian, then exchange that for the prior that is meant."""
-        ratio, fitted = self.match(start, 3, -40.0)
+        ratio, fitted = self.match(start, _SWEEPS, -40.0)
         change, (state, covariance) = exchange(fitted, start, self.prior(prior))
         return Fit(ratio + change, prior, Gaussian(state[:3], covariance[:3, :3]))
 
@@ -79,17 +83,18 @@ class Fitter:
         loose = mean, covariance + np.diag(LOOSE**2 * (np.arange(STATES) == SQUEEZE))
         effects = np.zeros((STATES, 4))
         effects[SQUEEZE, 3], effects[SHAPE:, :3] = 1, self.layout.planes
-        posterior = exchange(self.match(loose, 3, -np.inf)[1], loose, prior)[1]
+        posterior = exchange(self.match(loose, _SWEEPS + 1, -np.inf)[1], loose, prior)[1]
         return Distortion.of(prior, posterior, effects, self.view.mount.height)
 
     def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> tuple[float, State]:
         """The log-likelihood ratio and the posterior, by the levels from `finest` up."""
         state, covariance = start[0].copy(), start[1].copy()
-        for level in range(finest, len(self.atlas.pixels)):
-            u, v = state[:2] * (1, -1) * self.layout.scales[level]
-            reach = 1.5 * self.layout.reach[level] * self.layout.scales[level] + BLOCK
+        (x, y, yaw), first = state[:3].tolist(), int(np.searchsorted(self.blocks.level, finest))
+        for level, (ahead, left, reach) in list(enumerate(self.layout.discs.tolist()))[finest:]:
+            scale, cos, sin = float(self.layout.scales[level]), math.cos(yaw), math.sin(yaw)
+            u, v = x * scale + cos * ahead - sin * left, -y * scale - sin * ahead - cos * left
             self.atlas.load(level, v - reach, v + reach, u - reach, u + reach)
-        blocks = Blocks(*(part[np.searchsorted(self.blocks.level, finest) :] for part in self.blocks))
+        blocks = Blocks(*(part[first:] for part in self.blocks))
         ratio = matching.fit(blocks, self.atlas.tiles, self._ground(state[:3]), state, covariance, sweeps, give_up)
         return ratio, (state, covariance)
 

@@ -39,10 +39,10 @@ class Layout:
     modes: Array  # (blocks, 4, MODES) the rise at each corner, row by row, for one sigma of each mode
     tilt: Array  # (2, MODES) the slope of each mode's rise over the near ground, ahead and to the left
     planes: Array  # (MODES, 3) the modes that make up a rise of 1, of x and of y
-    reach: Array  # (levels,)
+    discs: Array  # (levels, 3) x, y and radius, in its pixels, of the ground that each level may be matched with
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=16)
 def lay_out(camera: Camera, mount: Mount, pixels: tuple[float, ...]) -> Layout | None:
     """For levels of `pixels` metres. `None` where the camera sees no ground that they could match."""
     scales, turn = mount.height / np.array(pixels), mount.heading_from_optical
@@ -71,8 +71,8 @@ def lay_out(camera: Camera, mount: Mount, pixels: tuple[float, ...]) -> Layout |
         xy = projection.grid_points(centre, (rows, columns)) / scale
         table = projection.lookup_table(camera, np.dstack([xy, -np.ones_like(xy[..., 0])]) @ turn.astype(np.float32))
         distance = np.hypot(xy[..., 0], xy[..., 1])
-        table[(distance < blind) | (distance > reach[level] + 4 / scale)] = np.nan
-        share = np.isfinite(table[..., 0]).reshape(rows // BLOCK, -1, columns // BLOCK, 3 * BLOCK).mean(axis=(1, 3))
+        table[(distance < blind) | (distance > reach[level] + 4 / scale)] = projection.UNSEEN
+        share = (table[..., 0] >= 0).reshape(rows // BLOCK, -1, columns // BLOCK, 3 * BLOCK).mean(axis=(1, 3))
         cells += [(level, BLOCK * row, BLOCK * column) for row, column in np.argwhere(share > 0.2).tolist()]
         tables.append(table)
         geometry.append(viewing_geometry(projection.grid_points(centre, (rows, columns), 1), scale, camera.fy))
@@ -83,8 +83,9 @@ def lay_out(camera: Camera, mount: Mount, pixels: tuple[float, ...]) -> Layout |
     square = BLOCK * np.array([[0, 0], [1, 0], [0, -1], [1, -1]]) / scales[levels, None, None]
     modes, tilt, planes = _shape_modes((corners[:, None] + square).reshape(-1, 2), np.repeat(scales[levels], 4))
     modes = np.ascontiguousarray(modes).reshape(-1, 4, MODES)
+    discs = np.column_stack([centres, np.hypot(rows, columns) / 2 + 0.3 * reach * scales])
     return Layout(
-        scales, centres, np.stack(tables), np.stack(geometry), np.array(cells), corners, modes, tilt, planes, reach
+        scales, centres, np.stack(tables), np.stack(geometry), np.array(cells), corners, modes, tilt, planes, discs
     )
 
 

@@ -25,12 +25,15 @@ _JITTER = 0.3  # a block's own error in pixels
 _BUMPS = 0.008  # the sigma of the rise that no mode describes
 _INLIER = 0.6  # the probability that a block shows what the map does
 _MOST = 400.0  # the largest likelihood ratio of one block: a few hundred chance scores can vouch for no more
+_ROW = (2 * _RADIUS + 1 + BLOCK) * CHANNELS  # numbers in a row of the map's patch around a block
+BLOCK_UNIT = 2**14  # what a block's vector of length 1 is stored as
+_BYTE, _LANES, _HALVES, _SIGNS = np.array([8, 0x00FF00FF00FF00FF, 0x0080008000800080, 0x8080808080808080], np.uint64)
 Pair = tuple[float, float]
 Symmetric = tuple[float, float, float]  # xx, xy and yy
 
 
 class Blocks(NamedTuple):
-    vectors: Array  # (n, BLOCK, BLOCK * CHANNELS)
+    vectors: Array  # (n, BLOCK * BLOCK * CHANNELS) int16
     level: Array  # (n,)
     scale: Array  # (n,) pixels a camera height
     corner: Array  # (n, 2) upper left
@@ -93,10 +96,15 @@ def _between(corners: Array, column: float, row: float) -> float:
 
 
 @inner
+def _warped(warp: Array, column: float, row: float) -> tuple[float, float, float]:
+    return _between(warp[0], column, row), _between(warp[1], column, row), _between(warp[2], column, row)
+
+
+@inner
 def _reached(warp: Array, column: float, row: float) -> Pair:
     """The way from the camera to the ground that a pixel of a block shows. `warp` holds its corners' rays and rises."""
-    share = 1 / max(1 + _between(warp[2], column, row), 0.2)
-    return share * _between(warp[0], column, row), share * _between(warp[1], column, row)
+    x, y, rise = _warped(warp, column, row)
+    return x / max(1 + rise, 0.2), y / max(1 + rise, 0.2)
 
 
 @inner
@@ -181,28 +189,52 @@ def _multiply(site: Array, sign: float, jacobian: Array, state: Array, covarianc
 
 
 @inner
-def _gather(tiles: Tiles, blocks: Blocks, n: int, x: float, y: float, warp: Array, box: Array, patch: Array) -> float:
-    """Resample the map around a block into `patch`. Returns its mean squared length under the block."""
-    slots, scale, energy = tiles.slots[blocks.level[n]], blocks.scale[n], np.float32(0)
-    channels = tiles.vectors.shape[3]
+def _blend(words: Array, first: int, across: int, down: int) -> np.uint64:
+    """Bilinear interpolation of a pixel's eight bytes at once, as two sets of 16-bit lanes. Fractions are in 256ths."""
+    far = (across * down + 128) >> 8
+    even = odd = _HALVES
+    for step, share in ((0, 256 - across - down + far), (1, across - far), (TILE + 1, down - far), (TILE + 2, far)):
+        word = words[np.uint64(first + step)] ^ _SIGNS
+        even += (word & _LANES) * np.uint64(share)
+        odd += (word >> _BYTE & _LANES) * np.uint64(share)
+    return (even >> _BYTE & _LANES | odd & ~_LANES) ^ _SIGNS
+
+
+@inner
+def _gather(tiles: Tiles, blocks: Blocks, n: int, x: float, y: float, warp: Array, box: Array, patch: Array) -> None:
+    """Resample the map around a block into `patch`, which like the tiles has a word for each pixel."""
+    slots, scale = tiles.slots[blocks.level[n]], 256 * blocks.scale[n]
+    left, top, first = x * scale - 127.5, -y * scale - 127.5, box[0] - _RADIUS + 0.5
     for row in range(box[2], box[3] + BLOCK):
+        dx, dy, rise = _warped(warp, first, row - _RADIUS + 0.5)
+        after = _warped(warp, first + 1, row - _RADIUS + 0.5)
+        slopes = after[0] - dx, after[1] - dy, after[2] - rise
         for column in range(box[0], box[1] + BLOCK):
-            dx, dy = _reached(warp, column - _RADIUS + 0.5, row - _RADIUS + 0.5)
-            u, v = (x + dx) * scale - 0.5, -(y + dy) * scale - 0.5
-            slot = i = j = 0
-            if 0 <= u < TILE * slots.shape[1] and 0 <= v < TILE * slots.shape[0]:
-                slot, i, j = slots[int(v) // TILE, int(u) // TILE], int(u) % TILE, int(v) % TILE
-            a, b = np.float32(u - math.floor(u)), np.float32(v - math.floor(v))
-            upper, lower, out = tiles.vectors[slot, j], tiles.vectors[slot, j + 1], patch[row, column * channels :]
-            for c in range(CHANNELS):
-                top = np.float32(upper[i, c]) + a * np.float32(upper[i + 1, c] - upper[i, c])
-                bottom = np.float32(lower[i, c]) + a * np.float32(lower[i + 1, c] - lower[i, c])
-                out[c] = top + b * (bottom - top)
+            share = scale / max(1 + rise, 0.2)
+            u, v, word = int(left + share * dx), int(top - share * dy), np.uint64(0)
+            if 0 <= u < 256 * TILE * slots.shape[1] and 0 <= v < 256 * TILE * slots.shape[0]:
+                (j, down), (i, across) = _split(v >> 8), _split(u >> 8)
+                word = _blend(tiles.words, (slots[j, i] * (TILE + 1) + down) * (TILE + 1) + across, u & 255, v & 255)
+            patch[row, np.uint64(column)] = word
+            dx, dy, rise = dx + slopes[0], dy + slopes[1], rise + slopes[2]
+
+
+@inner
+def _split(pixel: int) -> tuple[np.uint64, int]:
+    """A tile's number and the place in it. Unsigned division is the quicker."""
+    tile = np.uint64(pixel) // np.uint64(TILE)
+    return tile, pixel - int(np.int64(tile)) * TILE
+
+
+@inner
+def _dot(block: Array, stride: int, patch: Array) -> np.int32:
+    """Of a block whose rows lie `stride` apart, and a corner of the patch. The casts allow packed multiply-adds."""
+    total = np.int32(0)
     for row in range(BLOCK):
-        line = patch[row + (box[2] + box[3]) // 2, (box[0] + box[1]) // 2 * CHANNELS :]
+        a, b = block[row * stride :], patch[row * _ROW :]
         for k in range(BLOCK * CHANNELS):
-            energy += line[k] * line[k]
-    return float(energy) / (BLOCK * UNIT) ** 2
+            total = np.int32(total + np.int32(a[k]) * np.int32(b[k]))
+    return total
 
 
 @inner
@@ -212,14 +244,10 @@ def _score(vectors: Array, patch: Array, scores: Array, column: float, row: floa
     across, down = _cubic(column - i), _cubic(row - j)
     for dj in range(4):
         for di in range(4):
-            v, u = j + dj - 1, i + di - 1
+            v, u = np.uint64(j + dj - 1), np.uint64(i + di - 1)
             if scores[v, u] == np.inf:
-                dot = np.float32(0)
-                for line in range(BLOCK):
-                    seen, mapped = vectors[line], patch[v + line, u * CHANNELS :]
-                    for k in range(BLOCK * CHANNELS):
-                        dot += seen[k] * mapped[k]
-                scores[v, u] = dot / UNIT
+                corner = (j + dj - 1) * _ROW + (i + di - 1) * CHANNELS
+                scores[v, u] = _dot(vectors, BLOCK * CHANNELS, patch[corner:]) / (UNIT * BLOCK_UNIT)
             total += across[di] * down[dj] * scores[v, u]
     return total
 
@@ -313,7 +341,8 @@ def fit(
     count, side = len(blocks.level), 2 * _RADIUS + 1
     sites, jacobians, ratios = np.zeros((count, 8)), np.zeros((count, 2, STATES)), np.zeros(count)
     warp, gain, jacobian, doubts = np.zeros((3, 4)), np.zeros((2, STATES)), np.zeros((2, STATES)), np.zeros(count)
-    patch, scores = np.zeros((side + BLOCK, (side + BLOCK) * CHANNELS), np.float32), np.zeros((side, side))
+    words, scores = np.zeros((side + BLOCK, side + BLOCK), np.uint64), np.zeros((side, side))
+    patch = words.ravel().view(np.int8)
     box, evidence = np.zeros(4, np.int64), 0.0
     for _ in range(sweeps):
         for n in range(count):
@@ -334,7 +363,9 @@ def fit(
                 reach = 1.03 * _GATE * math.sqrt(variance[2 * axis])
                 box[2 * axis] = max(0, math.floor(_RADIUS + mean[axis] - reach) - 1)
                 box[2 * axis + 1] = min(side - 1, math.floor(_RADIUS + mean[axis] + reach) + 2)
-            energy = _gather(tiles, blocks, n, x, y, warp, box, patch)
+            _gather(tiles, blocks, n, x, y, warp, box, words)
+            middle = patch[(box[2] + box[3]) // 2 * _ROW + (box[0] + box[1]) // 2 * CHANNELS :]
+            energy = float(_dot(middle, _ROW, middle)) / (BLOCK * UNIT) ** 2
             scores[:] = np.inf
             # Pixels that crowd onto less of the map repeat each other.
             strength, chance = math.sqrt(min(area, 1.0)), (energy * blocks.chance[n, 0], energy * blocks.chance[n, 1])

@@ -4,10 +4,11 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.geometry.camera import Camera, look_up
+from crossview_localiser.geometry.camera import Camera
 
 _FINE = 3  # samples a side of each pixel of the grid
 _MIPS = 5
+UNSEEN = -9  # in a look-up table
 
 
 def grid_points(centre: Array, shape: tuple[int, ...], fine: int = _FINE) -> Array:
@@ -38,12 +39,13 @@ def lookup_table(camera: Camera, directions: Array) -> Array:
     mip = np.log2(np.maximum(np.sqrt(squared) * camera.fx, 1)).astype(int).clip(0, _MIPS - 1)
     uv /= (1 << mip)[..., None]
     uv[..., 1] += np.array([_mip_top(camera.height, each) for each in range(_MIPS)])[mip]
-    return uv
+    return np.nan_to_num(uv, nan=UNSEEN)
 
 
 def project(chain: Array, table: Array) -> Array:
     """uint8 RGBA on the grid; alpha is 255 only where all of a pixel was seen."""
-    return cv2.resize(look_up(chain, table), None, fx=1 / _FINE, fy=1 / _FINE, interpolation=cv2.INTER_AREA)
+    fine = cv2.remap(chain, table, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    return cv2.resize(fine, None, fx=1 / _FINE, fy=1 / _FINE, interpolation=cv2.INTER_AREA)
 
 
 def _mip_top(height: int, mip: int) -> int:

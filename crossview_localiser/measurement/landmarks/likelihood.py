@@ -14,7 +14,7 @@ from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.guesses import copies, guess_poses, rocks_within
-from crossview_localiser.measurement.measurement import Region, Review, distinct
+from crossview_localiser.measurement.measurement import Pass, Region, Review, distinct
 from crossview_localiser.sensors.view import View
 
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
@@ -40,7 +40,7 @@ class Landmarks:
         self.floor = float(np.hypot(0.004 * camera_height, 0.13 * rocks.frame.resolution)), 0.001
         self.search_side = 64 * camera_height
 
-    def observe(self, view: View) -> "LandmarkObservation | None":
+    def observe(self, view: View, brief: bool = False) -> "LandmarkObservation | None":
         blobs = find_blobs(view, self.catalogue.smallest * self.units[0] / view.mount.height)
         # On a mast that rises and falls, a drop stands for another range than at the catalogue's height.
         blobs = blobs._replace(drop=blobs.drop * self.units[0] / view.mount.height)
@@ -65,6 +65,9 @@ class LandmarkObservation:
         guesses, spreads = self._guess(low, high, local, _TRACKING_GUESSES, 8)
         guesses, spreads = _product(local, guesses, spreads)
         return self._polish(np.concatenate([poses, guesses]), np.concatenate([covariances, spreads]), local, 4)
+
+    def passes(self, region: Region) -> list[Pass]:
+        return [lambda: self.search(region)]
 
     def search(self, region: Region) -> list[Gaussian]:
         low, high = self._corners(region)

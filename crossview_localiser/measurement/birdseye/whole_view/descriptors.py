@@ -67,8 +67,8 @@ DESCRIPTORS: dict[str, Describe] = {"sift": sift, "surf": surf, "freak": freak, 
 
 def _picture(overhead: Overhead, margin: int) -> Array:
     """Grey of even exposure, mid-grey where there is nothing to see, with a margin of the same."""
-    grey = np.log(overhead.image.mean(axis=2, keepdims=True, dtype=np.float32) + 12)
-    detail = (masked_blur(grey, overhead.weight, 0.9) - masked_blur(grey, overhead.weight, 12.0))[..., 0]
+    grey = np.log(overhead.image.mean(axis=2, dtype=np.float32) + 12)
+    detail = masked_blur([grey], overhead.weight, 0.9)[0] - masked_blur([grey], overhead.weight, 12.0)[0]
     return np.pad((128 + 300 * detail * overhead.weight).clip(0, 255).astype(np.uint8), margin, constant_values=128)
 
 

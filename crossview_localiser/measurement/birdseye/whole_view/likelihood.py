@@ -13,7 +13,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import AerialMap, Elevation
 from crossview_localiser.measurement.birdseye.whole_view.descriptors import DescriptorGrid, GridScorer
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, lay_flat
-from crossview_localiser.measurement.measurement import Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Pass, Region, Review, against_chance, distinct
 from crossview_localiser.sensors.view import View
 
 _REACH = 6.0  # camera heights of ground that are used
@@ -42,7 +42,7 @@ class WholeView:
         chosen = rng.choice(len(u), 500)
         self.chance = np.column_stack([4 * (left + u[chosen]), 4 * (top + v[chosen]), rng.uniform(-np.pi, np.pi, 500)])
 
-    def observe(self, view: View) -> "WholeViewObservation | None":
+    def observe(self, view: View, brief: bool = False) -> "WholeViewObservation | None":
         if view.image is None:
             return None
         flat = lay_flat(view, self.radius, self.pixel)
@@ -90,6 +90,9 @@ class WholeViewObservation:
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         return [self._climb(prior, self._match_near(prior.mean), 250)]
+
+    def passes(self, region: Region) -> list[Pass]:
+        return [lambda: self.search(region)]
 
     def search(self, region: Region) -> list[Gaussian]:
         source = self.source
