@@ -42,6 +42,11 @@ class Hypothesis:
     def ratio(self) -> float:
         return self.last.ratio if self.last else 0.0
 
+    @property
+    def is_weak(self) -> bool:
+        """Most such places are coincidences, and get little of the filter's time."""
+        return self.log_odds < 0 and not self.proven and not self.fresh
+
     def is_at(self, other: "Hypothesis") -> bool:
         x, y, yaw = se2.difference(self.pose.mean, other.pose.mean)
         near = np.hypot(x, y) < self.radius and abs(yaw) < 0.08
@@ -197,6 +202,10 @@ class Belief:
         tolerance = self.settings.look_alike_tolerance * max(ratio, other) + 1
         return math.copysign(max(0.0, abs(ratio - other) - tolerance), ratio - other)
 
+    def _has_room(self, kept: list[Hypothesis], new: Hypothesis) -> bool:
+        weak = sum(each.is_weak for each in (*kept, new))
+        return len(kept) < self.settings.max_hypotheses and weak <= self.settings.max_weak_hypotheses
+
     def _settled(self, hypotheses: list[Hypothesis], ranked: bool = False) -> "Belief":
         """Drop those that are hopeless or repeat a better one. Unless only `ranked`, also note what has been proved."""
         kept: list[Hypothesis] = []
@@ -209,7 +218,7 @@ class Belief:
                         unsearched=min(kept[same].unsearched, each.unsearched),
                         proven=kept[same].proven or each.proven,
                     )
-                elif len(kept) < self.settings.max_hypotheses or each.proven:
+                elif each.proven or self._has_room(kept, each):
                     kept.append(each)
         belief = replace(self, hypotheses=tuple(kept))
         if ranked or not kept:

@@ -6,7 +6,7 @@ same pixels, so together they sharpen a pose, but are no more evidence for it th
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,6 +35,10 @@ class Update:
     seen: "Observations"
     is_leap: bool = False  # the pose lies where no kind of motion would have put it
 
+    @property
+    def strongest(self) -> int:
+        return max(self.alone, key=self.alone.__getitem__)
+
     def peak_as_a_newcomer(self) -> float:
         """One that compares with those of places found since: a search may have recalibrated the scores."""
         return self.seen.weigh(self.particles.poses, self.particles.log_weights, True).peak
@@ -60,6 +64,10 @@ class Observations:
     each: dict[int, Observation]
     failure: Sequence[float]  # how probable it is that each measurement fails while another works
     viewpoint: Array
+
+    def only(self, measurement: int) -> "Observations":
+        """Or all of them, if that one saw nothing."""
+        return replace(self, each={measurement: self.each[measurement]}) if measurement in self.each else self
 
     def weigh(self, poses: Array, log_weights: Array, newcomer: bool) -> Update:
         cameras = se2.compose(poses, self.viewpoint)

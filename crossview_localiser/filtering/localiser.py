@@ -9,7 +9,7 @@ import numpy as np
 
 from crossview_localiser.filtering.belief import Belief, Hypothesis
 from crossview_localiser.filtering.channel import Channel
-from crossview_localiser.filtering.fusion import Observations
+from crossview_localiser.filtering.fusion import Observations, Update
 from crossview_localiser.filtering.gate import Estimate, Gate
 from crossview_localiser.filtering.particles import Particles
 from crossview_localiser.filtering.search import Search
@@ -151,16 +151,21 @@ class Localiser:
         return seen, self._updated(view, step, seen) if moved or seen else self.belief
 
     def _updated(self, view: View, step: Step, observations: Observations | None) -> Belief:
-        posteriors, most = [], self._counts[1]
-        for each in self.belief.hypotheses:
-            predicted, weighed = each.particles.resampled(most, self._rng).moved(step.sample(most, self._rng)), None
-            if observations and self._guided:
-                prior, expected = each.particles.predicted(step.modes), each.ratio if each.log_odds >= 0 else -np.inf
-                weighed = update(prior, observations, self._counts, each.proven, expected, self._rng)
-            elif observations:  # the paper's filter weighs only the predicted particles
-                weighed = observations.weigh(predicted.poses, predicted.log_weights, not each.proven)
-            posteriors.append((predicted, weighed))
+        posteriors = [self._posterior(each, step, observations) for each in self.belief.hypotheses]
         return self.belief.updated(posteriors, self._novelty(view, step), self.channels[view.source].health.is_usable)
+
+    def _posterior(self, old: Hypothesis, step: Step, seen: Observations | None) -> tuple[Particles, Update | None]:
+        """The prediction, and the update by the view."""
+        counts = self._counts
+        if self._guided and old.is_weak and old.last:
+            counts, seen = (counts[0] // 2, counts[0]), seen and seen.only(old.last.strongest)
+        predicted = old.particles.resampled(counts[1], self._rng).moved(step.sample(counts[1], self._rng))
+        if seen is None:
+            return predicted, None
+        if not self._guided:  # the paper's filter weighs only the predicted particles
+            return predicted, seen.weigh(predicted.poses, predicted.log_weights, not old.proven)
+        prior, expected = old.particles.predicted(step.modes), old.ratio if old.log_odds >= 0 else -np.inf
+        return predicted, update(prior, seen, counts, old.proven, expected, self._rng)
 
     def _novelty(self, view: View, step: Step) -> float:
         """The share of a view that is new to its camera."""

@@ -18,7 +18,7 @@ from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
 from crossview_localiser.settings import BeliefSettings
 
-_REFINED = 3  # of a slice's places, at most, are looked at again by every measurement
+_REFINED = 2  # of a slice's places get a closer look though they fall short of chance
 
 
 class Search:
@@ -144,12 +144,22 @@ class Search:
         return math.log(self.frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
 
     def _born(self, seen: Observations, peaks: list[Peak], region: Region, best: Update | None) -> list[Update]:
-        """Those of the `peaks`, best first, that might rival the best are refined."""
-        least = max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2
+        """Those of the `peaks`, best first, that might rival the best get a closer look by every measurement."""
+        least, volume = (
+            max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2,
+            self._log_volume(region),
+        )
         born = []
         for rank, peak in enumerate(peaks):
             pose = peak.pose
-            if self.frame.beyond_the_edge(pose.mean) < self.margin and region.admits(pose.mean[2] + seen.viewpoint[2]):
-                refined = seen.propose(pose.widened(3)) if peak.score >= least and rank < _REFINED else []
-                born.append(birth([*refined, pose], self._log_volume(region), seen, self._particles, self._rng))
+            if self.frame.beyond_the_edge(pose.mean) > self.margin or not region.admits(
+                pose.mean[2] + seen.viewpoint[2]
+            ):
+                continue
+            if peak.score >= least and (
+                peak.ratio(volume) > self._chance or (rank < _REFINED and peak.ratio(volume) > 0)
+            ):
+                born.append(birth([*seen.propose(pose.widened(3)), pose], volume, seen, self._particles, self._rng))
+            else:
+                born.append(birth([pose], volume, seen.only(peak.measurement), self._particles // 2, self._rng))
         return born

@@ -1,6 +1,8 @@
 """A planar pose with its uncertainty."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +19,7 @@ class Gaussian:
     def around(cls, pose: Array, metres: float, radians: float) -> "Gaussian":
         return cls(np.asarray(pose, dtype=float), np.diag([metres**2, metres**2, radians**2]))
 
-    @property
+    @cached_property
     def sigma(self) -> float:
         """The standard deviation of position, in its worst direction."""
         (xx, xy), (_, yy) = self.covariance[:2, :2]
@@ -54,18 +56,28 @@ class Gaussian:
     def mahalanobis(self, poses: Array) -> Array:
         """Squared distances of poses (..., 3)."""
         delta = se2.difference(poses, self.mean)
-        return np.asarray((delta @ np.linalg.inv(self.covariance) * delta).sum(axis=-1))
+        return np.asarray((delta @ self._precision * delta).sum(axis=-1))
 
     def overlaps(self, other: "Gaussian", sigmas: float) -> bool:
+        if math.dist(self.mean[:2], other.mean[:2]) > sigmas * (self.sigma + other.sigma):
+            return False
         return bool(Gaussian(self.mean, self.covariance + other.covariance).mahalanobis(other.mean) < sigmas**2)
 
     def log_density(self, poses: Array) -> Array:
-        return np.asarray(-0.5 * (self.mahalanobis(poses) + np.linalg.slogdet(2 * np.pi * self.covariance)[1]))
+        return np.asarray(-0.5 * (self.mahalanobis(poses) + self._log_normaliser))
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Poses in mirrored pairs, so that their mean is exact."""
         half = rng.standard_normal(((count + 1) // 2, 3)) @ np.linalg.cholesky(self.covariance).T
         return se2.difference(self.mean, np.concatenate([half, -half])[:count])
+
+    @cached_property
+    def _precision(self) -> Array:
+        return np.linalg.inv(self.covariance)
+
+    @cached_property
+    def _log_normaliser(self) -> float:
+        return float(np.linalg.slogdet(2 * np.pi * self.covariance)[1])
 
 
 def _turned(covariance: Array, yaw: float) -> Array:

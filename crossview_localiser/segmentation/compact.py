@@ -24,14 +24,17 @@ class CompactSegmenter:
     def chances(self, image: Array) -> Array:
         height, width = image.shape[:2]
         padded = cv2.copyMakeBorder(image, 0, -height % STRIDE, 0, -width % STRIDE, cv2.BORDER_REPLICATE)
-        planes = np.stack(cv2.split(padded))[None] * np.float32(1 / 255)
-        logits = self._network(planes)[0, 0, :height, :width]
-        return _by_hysteresis(0.5 + 0.5 * np.tanh(0.5 * logits), self._sure)
+        logits = self._network(np.multiply(cv2.split(padded), np.float32(1 / 255))[None])[0, 0, :height, :width]
+        chances = 0.5 + 0.5 * np.tanh(0.5 * logits)
+        return _by_hysteresis(chances, self._sure) if self._sure > 0.5 else np.asarray(chances)
 
 
 def _by_hysteresis(chances: Array, sure: float) -> Array:
     """Clods and glints pass for rock weakly all over. A blob stays, with its outline, only if some of it is sure."""
-    count, blobs = cv2.connectedComponents((chances > 0.5).view(np.uint8))
-    labels, ceilings = np.asarray(blobs, np.int32), np.full(count, 0.45, np.float32)
-    ceilings[0] = ceilings[labels[chances > sure]] = 1
-    return np.asarray(np.minimum(chances, ceilings.take(labels)))
+    rock = chances > 0.5
+    count, blobs = cv2.connectedComponents(rock.view(np.uint8))
+    pixels, flat = np.flatnonzero(rock), chances.ravel()
+    labels, is_sure = blobs.ravel()[pixels], np.zeros(count, bool)
+    is_sure[labels[flat[pixels] > sure]] = True
+    flat[pixels[~is_sure[labels]]] = 0.45
+    return flat.reshape(chances.shape)

@@ -26,9 +26,9 @@ from crossview_localiser.sensors.view import View
 
 _FINEST, _COARSEST = 100, 3.4  # pixels a camera height, between which the pyramid's levels lie
 _REGION = 90.0  # camera heights a side
-_BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
-_THOROUGH = 100  # guesses sifted
 _OVERCONFIDENCE = 1.2, 3.0  # at least, and before any search has measured it
+_FADING = 0.98  # of that, with each pass that finds no worse
+_BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
 _BEYOND_THE_FIT = -8.0  # the log-likelihood ratio of a pose that no fit has reached
 
 
@@ -113,12 +113,12 @@ class BirdseyeObservation:
         source, search = self.source, self._search_of(region)
         search.run(sweep)
         # The best place may be true and the next its look-alike. The third shows what a coincidence scores here,
-        # which should be less than the log of the number of places that were tried. A quick pass may miss the worst.
+        # which should be less than the log of the number of places that were tried. One pass may miss the worst.
         for third in search.fits[2:3]:
             places = math.log(region.area / self._units[0] ** 2 * 2 * np.pi)
             tried = places + float(third.prior.log_density(third.posterior.mean))
-            least = _OVERCONFIDENCE[0] if search.sifted >= _THOROUGH else source.overconfidence
-            source.overconfidence = max(least, third.ratio / max(tried - 2, 2.0))
+            earlier = 0 if search.is_done else _FADING * source.overconfidence
+            source.overconfidence = max(_OVERCONFIDENCE[0], earlier, third.ratio / max(tried - 2, 2.0))
         return [place for place in self._kept(search.fits) if region.admits(place.mean[2])]
 
     def _search_of(self, region: Region) -> RegionSearch:

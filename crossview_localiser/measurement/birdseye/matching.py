@@ -280,6 +280,12 @@ def _noise(blocks: Blocks, n: int) -> Symmetric:
 
 
 @inner
+def _samples(sigma: float) -> int:
+    """To either side of the mean: half a pixel apart under a narrow prior, and a whole one under the widest."""
+    return max(4, int(_GATE * sigma / (0.45 + 0.14 * sigma)))
+
+
+@inner
 def _moments(
     vectors: Array,
     patch: Array,
@@ -293,7 +299,7 @@ def _moments(
     major, minor, cos, sin = _axes(variance)
     major, minor = math.sqrt(major), math.sqrt(minor)
     weak, strong = 0.5 * _INLIER * math.exp(-chance[0]), 0.5 * _INLIER * math.exp(-chance[1])
-    long, short = max(4, int(_GATE * major / 0.55)), max(4, int(_GATE * minor / 0.55))
+    long, short = _samples(major), _samples(minor)
     mass = total = a1 = b1 = aa = ab = bb = 0.0
     for i in range(-long, long + 1):
         for j in range(-short, short + 1):

@@ -23,12 +23,12 @@ _PLACES = 6
 # From the quickest: the level, counted from that one; pooling; tilts; how many guesses are sifted, and fitted.
 _PASSES = (
     (0, 2, range(1), 24, 5),
-    (0, 2, range(1, 5), 60, 6),
-    (1, 1, range(5), 100, 8),
-    (-1, 2, range(1), 80, 6),
-    (0, 1, range(1), 80, 6),
-    (-1, 2, range(1, 3), 40, 4),
-    (-1, 2, range(3, 5), 40, 4),
+    (0, 2, range(1, 5), 50, 5),
+    (1, 1, range(3), 50, 5),
+    (-1, 2, range(1), 50, 4),
+    (1, 1, range(3, 5), 50, 5),
+    (0, 1, range(1), 50, 4),
+    *((-1, 2, range(tilt, tilt + 1), 20, 3) for tilt in range(1, 5)),
 )
 
 
@@ -40,7 +40,7 @@ class RegionSearch:
     headings: tuple[float, float] | None  # the middle of those that are possible, and how far they go either way
     threads: int
     fits: list[Fit] = field(default_factory=list)  # the best so far
-    sifted: int = 0
+    swept: set[Sweep] = field(default_factory=set)
 
     @property
     def passes(self) -> dict[Sweep, tuple[int, int]]:
@@ -51,7 +51,12 @@ class RegionSearch:
             if self._first + step >= 0 and (step <= 0 or self._first + step in levels)
         }
 
+    @property
+    def is_done(self) -> bool:
+        return len(self.swept) == len(self.passes)
+
     def run(self, sweep: Sweep) -> None:
+        self.swept.add(sweep)
         if (guesses := self._guesses(self.vectors[sweep.level], sweep)) is None:
             return
         fitter, (sifted, fitted) = self.fitter, self.passes[sweep]
@@ -66,7 +71,7 @@ class RegionSearch:
         ]
         fits = self.fits + in_parallel(lambda each: fitter.fit(*each), best, self.threads)
         poses, ratios = np.array([fit.posterior.mean for fit in fits]), np.array([fit.ratio for fit in fits])
-        self.fits, self.sifted = [fits[n] for n in distinct(poses, ratios, 1.0, 0.25, _PLACES)], self.sifted + sifted
+        self.fits = [fits[n] for n in distinct(poses, ratios, 1.0, 0.25, _PLACES)]
 
     def look_alikes(self, pose: Array) -> list[Fit]:
         """A search with the map's own embedding in place of the view's, which needs no tilt and has no noise."""
