@@ -5,6 +5,7 @@ same pixels, so together they sharpen a pose, but are no more evidence for it th
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -64,10 +65,14 @@ class Observations:
     each: dict[int, Observation]
     failure: Sequence[float]  # how probable it is that each measurement fails while another works
     viewpoint: Array
+    unasked: tuple[int, ...] = ()  # measurements that are taken to have failed, which can only understate a ratio
 
     def only(self, measurement: int) -> "Observations":
         """Or all of them, if that one saw nothing."""
-        return replace(self, each={measurement: self.each[measurement]}) if measurement in self.each else self
+        if measurement not in self.each:
+            return self
+        others = tuple(n for n in self.each if n != measurement)
+        return replace(self, each={measurement: self.each[measurement]}, unasked=others)
 
     def weigh(self, poses: Array, log_weights: Array, newcomer: bool) -> Update:
         cameras = se2.compose(poses, self.viewpoint)
@@ -80,10 +85,9 @@ class Observations:
         alone = {n: log_sum(log_weights + score) for n, score in scores.items()}
 
         teams = [team for size in range(len(scores)) for team in itertools.combinations(scores, size + 1)]
-        priors = np.log(
-            [np.prod([1 - self.failure[n] if n in team else self.failure[n] for n in scores]) for team in teams]
-        )
-        priors -= log_sum(priors)
+        failure = {n: self.failure[n] for n in (*scores, *self.unasked)}
+        priors = np.log([math.prod(1 - p if n in team else p for n, p in failure.items()) for team in teams])
+        priors -= math.log(1 - math.prod(failure.values()))
         joint = np.array([log_weights + sum(scores[n] for n in team) for team in teams]) + priors[:, None]
         evidence = np.logaddexp.reduce(joint, axis=1)
         ratio = log_sum(np.minimum(evidence, priors + [max(alone[n] for n in team) for team in teams]))

@@ -52,7 +52,7 @@ def guess_poses(
     """
     (vectors, centre, scale), pool = grid, sweep.pool
     xy = grid_points(centre, vectors.shape, 1)
-    vectors = _evened(vectors, np.hypot(xy[..., 0], xy[..., 1]) / scale, scale)
+    vectors = _evened(vectors) * _trust(xy, scale)
     energy = np.einsum("...c,...c", vectors, vectors)
     if energy.sum() < 1e-3:
         return None
@@ -70,7 +70,7 @@ def guess_poses(
     if pool > 1:
         mapped = cv2.resize(mapped, None, fx=1 / pool, fy=1 / pool, interpolation=cv2.INTER_AREA)
         vectors = cv2.GaussianBlur(vectors, (0, 0), 0.45 * pool)
-    correlator, square = Correlator(mapped, radius), pool * grid_points(np.zeros(2), (2 * radius + 1,) * 2, 1)
+    correlator, square = Correlator(_evened(mapped), radius), pool * grid_points(np.zeros(2), (2 * radius + 1,) * 2, 1)
 
     def best_places(trial: tuple[Array, float]) -> Array:
         """Rows of score, pose and tilt, for one heading and those at right angles to it."""
@@ -94,9 +94,14 @@ def guess_poses(
     return Guesses(table[:, 1:4], table[:, 4:], pivot / scale, sigmas)
 
 
-def _evened(vectors: Array, distance: Array, scale: float) -> Array:
-    """No one stone may outweigh the rest. Far ground counts for less, as what is left of the tilt moves it further."""
+def _evened(vectors: Array) -> Array:
+    """No one stone may outweigh the rest."""
     energy = np.einsum("...c,...c", vectors, vectors)
-    local = cv2.GaussianBlur(energy, (0, 0), 3) + 0.2 * energy.mean() + 1e-9
-    astray = scale * distance * np.hypot(0.02, 0.4 * _TILTS.max() * distance)
-    return np.asarray(vectors / (np.sqrt(local) * (1 + (astray / _TOLERANCE) ** 2)).astype(np.float32)[..., None])
+    return np.asarray(vectors / np.sqrt(cv2.GaussianBlur(energy, (0, 0), 3) + 0.2 * energy.mean() + 1e-9)[..., None])
+
+
+def _trust(xy: Array, scale: float) -> Array:
+    """Far ground counts for less, as what is left of the tilt moves it further."""
+    distance = np.hypot(xy[..., :1], xy[..., 1:])
+    astray = distance * np.hypot(0.02, 0.4 * _TILTS.max() * distance / scale)
+    return np.asarray(1 / (1 + (astray / (2 * _TOLERANCE)) ** 2), np.float32)

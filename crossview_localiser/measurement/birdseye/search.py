@@ -23,12 +23,12 @@ _PLACES = 6
 # From the quickest: the level, counted from that one; pooling; tilts; how many guesses are sifted, and fitted.
 _PASSES = (
     (0, 2, range(1), 24, 5),
-    (0, 2, range(1, 5), 50, 5),
-    (1, 1, range(3), 50, 5),
-    (-1, 2, range(1), 50, 4),
-    (1, 1, range(3, 5), 50, 5),
-    (0, 1, range(1), 50, 4),
-    *((-1, 2, range(tilt, tilt + 1), 20, 3) for tilt in range(1, 5)),
+    (0, 2, range(1, 5), 70, 3),
+    (1, 1, range(3), 80, 3),
+    (-1, 2, range(1), 30, 2),
+    (1, 1, range(3, 5), 70, 3),
+    (0, 1, range(1), 40, 2),
+    *((-1, 2, range(tilt, tilt + 1), 20, 2) for tilt in range(1, 5)),
 )
 
 

@@ -11,7 +11,10 @@ from crossview_localiser.tools.cli import options
 def add_commands(commands: options.Commands) -> None:
     parser = options.command(commands, "bench", bench)
     parser.add_argument(
-        "what", nargs="?", default="speed", choices=("speed", "accuracy", "scale", "segmenters", "birdseye", "lighting")
+        "what",
+        nargs="?",
+        default="speed",
+        choices=("speed", "accuracy", "scale", "locate", "segmenters", "birdseye", "lighting"),
     )
     parser.add_argument("--frames", type=options.count, help="speed, accuracy, segmenters")
     parser.add_argument("--drives", type=options.count, help="accuracy; default: 180, or 22 with --images")
@@ -21,6 +24,7 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("--measurements", nargs="+", default=[], metavar="NAMES", help="with --images: each to compare")
     parser.add_argument("--textures", type=Path, metavar="DIR", help="with --images: photographs, as one more ground")
     parser.add_argument("--side", type=options.count, default=25_000, help="scale: the large map's, in pixels")
+    parser.add_argument("--metres", type=options.count, default=360, help="locate: the large map's side")
     parser.add_argument("--segmenters", nargs="+", choices=get_args(SegmenterName), default=["compact", "dinov2"])
     parser.add_argument("--every", type=options.count, default=3, help="birdseye: the frames between queries")
     parser.add_argument("--plot", type=Path, metavar="PNG", help="birdseye: where to draw the comparison")
@@ -32,7 +36,7 @@ def add_commands(commands: options.Commands) -> None:
 def bench(args: argparse.Namespace) -> None:
     """Measure speed or accuracy on the simulator."""
     from crossview_localiser.pipeline.factory import Factory
-    from crossview_localiser.tools.benchmarks import accuracy, birdseye, lighting, scale, segmenters, speed
+    from crossview_localiser.tools.benchmarks import accuracy, birdseye, lighting, locating, scale, segmenters, speed
     from crossview_localiser.tools.simulation.textures import read_textures
 
     factory = Factory(settings := options.settings_of(args))
@@ -48,6 +52,7 @@ def bench(args: argparse.Namespace) -> None:
             else accuracy.sketched(factory, args.drives or 180, max(args.frames or 15, 2), args.seed)
         ),
         "scale": lambda: scale.run(factory, max(args.side, 1600)),
+        "locate": lambda: locating.run(settings, args.metres),
         "segmenters": lambda: segmenters.run(settings, args.segmenters, args.frames or 12),
         "birdseye": lambda: birdseye.run(settings, args.seed, args.every, args.plot),
         "lighting": lambda: lighting.run(settings, args.seed),
