@@ -58,8 +58,7 @@ class Channel:
         if len(fix.working) > 1:
             for n, working in fix.working.items():
                 self._failure[n] = float(np.clip(0.6 * self._failure[n] + 0.4 * (1 - working), *_FAILURE[::2]))
-        ample = [n for n, ratio in fix.alone.items() if ratio > self.settings.belief.ample_ratio]
-        self._lead = ample[-1] if ample and self._counted % _ALL_AGAIN else None
+        self._lead = fix.lead(self.settings.belief.ample_ratio) if self._counted % _ALL_AGAIN else None
         if teaches and (distortion := fix.seen.distortion(fix.particles.gaussian.mean, fix.working)):
             novelty, self._untaught = self._untaught, 0.0
             return self.calibration.learn(view, distortion, novelty)

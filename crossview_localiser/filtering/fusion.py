@@ -40,6 +40,10 @@ class Update:
     def strongest(self) -> int:
         return max(self.alone, key=self.alone.__getitem__)
 
+    def lead(self, ample: float) -> int | None:
+        """The most general measurement whose ratio is `ample`, and which can therefore do without the others."""
+        return max((n for n, ratio in self.alone.items() if ratio > ample), default=None)
+
     def peak_as_a_newcomer(self) -> float:
         """One that compares with those of places found since: a search may have recalibrated the scores."""
         return self.seen.weigh(self.particles.poses, self.particles.log_weights, True).peak
@@ -107,9 +111,9 @@ class Observations:
         each = [[(n, one) for one in self.each[n].passes(region)] for n in reversed(self.each)]
         return [one for turn in itertools.zip_longest(*each) for one in turn if one]
 
-    def look_alikes(self, pose: Array, working: dict[int, float], region: Region) -> list[Peak]:
+    def look_alikes(self, pose: Array, measurements: list[int], region: Region) -> list[Peak]:
         camera = se2.compose(pose, self.viewpoint)
-        return self.ranked({n: self.each[n].look_alikes(camera, region) for n in working if working[n] > 0.5})
+        return self.ranked({n: self.each[n].look_alikes(camera, region) for n in measurements if n in self.each})
 
     def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
         """By the last measurement that works and can tell."""

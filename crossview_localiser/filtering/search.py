@@ -94,10 +94,7 @@ class Search:
         self._turn, self._slices, self.remaining = self._turn + 1, self._slices + 1, self.remaining - 1
         fitting = [each for each in found if each.ratio > self._chance]
         if best := max(filter(None, (leader, *fitting)), key=lambda each: each.peak, default=None):
-            known = [each.particles.gaussian for each in (best, *found)]
-            alike = seen.look_alikes(known[0].mean, best.working, region)
-            unknown = [new for new in alike if not any(new.pose.overlaps(old, 3) for old in known)]
-            found += self._born(seen, unknown, region, best)
+            found += self._look_alikes(seen, best, found, region)
             self.remaining = min(self.remaining, len(self) - 1) if best is leader else len(self) - 1
         return found
 
@@ -112,8 +109,7 @@ class Search:
         least = (1 - self.settings.look_alike_tolerance) * earlier.peak_as_a_newcomer()
         step = se2.between(start.mean, pose)
         region = self._region((self._turn - 1) % len(self), then.viewpoint[2] - step[2])
-        alike = then.look_alikes(start.mean, earlier.working, region)
-        born = self._born(then, [new for new in alike if not new.pose.overlaps(start, 3)], region, earlier)
+        born = self._look_alikes(then, earlier, [], region)
         tied = [Peak(each.particles.gaussian.moved(step), 0, np.inf) for each in born if each.peak > least]
         return self._born(seen, tied, replace(region, yaw=None), None)
 
@@ -135,6 +131,14 @@ class Search:
             if is_ample or not (leader or max(ratios.values(), default=0) > self._chance):
                 break
         return peaks
+
+    def _look_alikes(self, seen: Observations, best: Update, known: list[Update], region: Region) -> list[Update]:
+        lead, places = best.lead(self.settings.ample_ratio), [each.particles.gaussian for each in (best, *known)]
+        measurements = [n for n, working in best.working.items() if working > 0.5] if lead is None else [lead]
+        alike = seen.look_alikes(places[0].mean, measurements, region)
+        return self._born(
+            seen, [new for new in alike if not any(new.pose.overlaps(old, 3) for old in places)], region, best
+        )
 
     def _region(self, number: int, camera_yaw: float) -> Region:
         (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size

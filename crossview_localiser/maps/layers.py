@@ -55,8 +55,8 @@ class AerialMap:
     def is_photograph(self) -> bool:
         """False for an occupancy grid or a mask, which has at most three grey levels."""
         levels = np.zeros(256, bool)
-        for top, bottom in self.frame.bands():
-            levels[self.rows(top, bottom)[::2, ::2, 1]] = True
+        for top in range(0, self.frame.height, 32):
+            levels[self.rows(top, top + 32)[::2, ::2, 1]] = True
             if levels.sum() > 3:
                 return True
         return False

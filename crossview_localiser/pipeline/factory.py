@@ -31,6 +31,7 @@ from crossview_localiser.measurement.birdseye.features import BandPassEmbedder, 
 from crossview_localiser.measurement.birdseye.likelihood import Birdseye
 from crossview_localiser.measurement.birdseye.whole_view.likelihood import WholeView
 from crossview_localiser.measurement.embedding import DualEncoder, Embedding
+from crossview_localiser.measurement.landmarks.catalogue import outlines
 from crossview_localiser.measurement.landmarks.likelihood import Landmarks
 from crossview_localiser.measurement.measurement import Measurement
 from crossview_localiser.segmentation.compact import CompactSegmenter
@@ -177,9 +178,11 @@ class Factory:
 
     def prepare(self, path: Path) -> None:
         """Leave a map's rocks in the cache, and its embedding at each level that a camera of any height may use."""
-        aerial = at_true_scale(self.site(path)).aerial
-        if aerial and "birdseye" in self.settings.measurements and self.embedder:
-            Atlas(aerial, self.embedder, [2**power for power in range(7)]).prepare()
+        site = at_true_scale(self.site(path))
+        if site.rocks:
+            outlines(site.rocks)
+        if site.aerial and "birdseye" in self.settings.measurements and self.embedder:
+            Atlas(site.aerial, self.embedder, [2**power for power in range(7)]).prepare()
 
     def warm_up(self) -> None:
         """Load the models and compile the kernels on a toy site, so that the first real frame is not late."""

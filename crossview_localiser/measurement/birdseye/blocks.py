@@ -26,7 +26,7 @@ def random_patches(atlas: Atlas, level: int) -> Patches:
     for top, left in corners[np.argsort(np.hypot(*(corners + TILE / 2 - np.divide(shape, 2)).T))].tolist():
         tile = atlas.window(level, top, top + TILE, left, left + TILE)
         places = np.argwhere(tile[BLOCK // 2 : -BLOCK // 2, BLOCK // 2 : -BLOCK // 2].any(axis=2))
-        for n, (v, u) in enumerate(rng.permutation(places)[: _PATCHES // min(2, len(corners))]):
+        for n, (v, u) in enumerate(places[rng.permutation(len(places))[: _PATCHES // min(2, len(corners))]]):
             patches.append(np.rot90(tile[v : v + BLOCK, u : u + BLOCK], n))
         if len(patches) > _PATCHES:
             break

@@ -17,6 +17,7 @@ class Correlator:
         self._side = 16 * cv2.getOptimalDFTSize(-(-(max(*mapped.shape[:2], radius + 1) + radius) // 16))
         square = np.pad(mapped, [*((0, self._side - extent) for extent in self._shape), (0, 0)])
         self._spectra = self._transformed(square), self._transformed(cv2.rotate(square, cv2.ROTATE_90_CLOCKWISE))
+        self.size = 2 * self._spectra[0].nbytes
 
     def peaks(self, template: Array, turns: Array) -> Array:
         """Rows of score, quarter turns, and the row and column of the template's middle."""

@@ -3,6 +3,8 @@
 import itertools
 import math
 from dataclasses import dataclass
+from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,13 +13,16 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import look_up
 from crossview_localiser.measurement.birdseye.atlas import Atlas
+from crossview_localiser.measurement.birdseye.blocks import Patches
 from crossview_localiser.measurement.birdseye.correlation import Correlator
+from crossview_localiser.measurement.birdseye.features import CHANNELS
 from crossview_localiser.measurement.birdseye.projection import grid_points
 from crossview_localiser.threads import in_parallel
 
 _TILTS = 0.05 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])  # of the ground, ahead and to the left
 _TOLERANCE = 1.5  # pixels by which a feature may be out of place and still match
 _COMPONENTS = 4  # of the embedding
+_INDEX_BYTES = 100e6
 
 
 @dataclass(frozen=True)
@@ -37,61 +42,82 @@ class Guesses:
     sigmas: tuple[float, float, float]  # of that place, the heading and the tilt
 
 
-def guess_poses(
-    grid: tuple[Array, Array, float],
-    atlas: Atlas,
-    sweep: Sweep,
-    window: Array,
-    headings: tuple[float, float] | None,
-    threads: int,
-) -> Guesses | None:
-    """`grid` is a view's vectors at the sweep's level, their centre and their pixels a camera height.
+class Index:
+    """The map as views are correlated with it: the spectra of its embedding's main components, a window at a time."""
 
-    `window` is the top, bottom, left and right of where the camera may be. `headings` is the middle of those that
-    are possible, and how far they go either way.
-    """
-    (vectors, centre, scale), pool = grid, sweep.pool
-    xy = grid_points(centre, vectors.shape, 1)
-    vectors = _evened(vectors) * _trust(xy, scale)
-    energy = np.einsum("...c,...c", vectors, vectors)
-    if energy.sum() < 1e-3:
-        return None
-    pivot = np.tensordot(energy, xy, 2) / energy.sum()
-    squared = np.square(xy - pivot).sum(axis=2)
-    extent = math.sqrt((energy * squared).sum() / energy.sum()) + 1
-    quarter = math.ceil(np.pi / 2 * extent / _TOLERANCE / pool)  # headings in a right angle
-    radius = math.ceil(min(2.2 * extent, math.sqrt(squared[energy > 0].max())) / pool)
+    def __init__(self, atlas: Atlas, patches: list[Patches]) -> None:
+        self.atlas = atlas
+        vectors = (each.samples.reshape(-1, CHANNELS) for each in patches)
+        self.axes = [np.linalg.eigh(each.T @ each)[1][:, -_COMPONENTS:].copy() for each in vectors]
+        self._correlators: dict[tuple[int, ...], Correlator] = {}  # the least recently used first
 
-    axes = np.linalg.eigh(np.tensordot(vectors, vectors, ((0, 1), (0, 1))))[1][:, -_COMPONENTS:].copy()
-    margin = math.ceil(np.hypot(*pivot) + pool * radius) * np.array([-1, 1, -1, 1])
-    edges = (window + margin).clip(0, np.repeat(atlas.shapes[sweep.level], 2))
-    edges[1::2] += (edges[::2] - edges[1::2]) % pool
-    mapped, vectors = atlas.window(sweep.level, *edges.tolist()) @ axes, vectors @ axes
-    if pool > 1:
-        mapped = cv2.resize(mapped, None, fx=1 / pool, fy=1 / pool, interpolation=cv2.INTER_AREA)
-        vectors = cv2.GaussianBlur(vectors, (0, 0), 0.45 * pool)
-    correlator, square = Correlator(_evened(mapped), radius), pool * grid_points(np.zeros(2), (2 * radius + 1,) * 2, 1)
+    def correlator(self, sweep: Sweep, edges: Array, radius: int) -> Correlator:
+        key = sweep.level, sweep.pool, radius, *edges.tolist()
+        if (found := self._correlators.pop(key, None)) is None:
+            mapped = self.atlas.window(sweep.level, *edges.tolist()) @ self.axes[sweep.level]
+            mapped = cv2.resize(mapped, None, fx=1 / sweep.pool, fy=1 / sweep.pool, interpolation=cv2.INTER_AREA)
+            found = Correlator(_evened(mapped), radius)
+        self._correlators[key] = found
+        while sum(each.size for each in self._correlators.values()) > _INDEX_BYTES:
+            del self._correlators[next(iter(self._correlators))]
+        return found
 
-    def best_places(trial: tuple[Array, float]) -> Array:
-        """Rows of score, pose and tilt, for one heading and those at right angles to it."""
-        tilt, yaw = trial
-        yaws = yaw + np.arange(4) * np.pi / 2
-        turns = np.flatnonzero(abs(se2.wrap(yaws - headings[0])) < headings[1]) if headings else np.arange(4)
-        if not len(turns):
-            return np.zeros((0, 6))
-        anchor = pivot / (1 + pivot @ tilt / scale)
-        true = se2.apply(np.append(anchor, -yaw), square)
-        laid = true / np.maximum(1 - true @ tilt / scale, 0.1)[..., None]
-        score, turn, v, u = correlator.peaks(look_up(vectors, (laid - xy[0, 0]) * (1, -1)), turns).T
-        pivots = np.column_stack([edges[2] + pool * (u + 0.5), -edges[0] - pool * (v + 0.5), yaw + turn * np.pi / 2])
-        poses = se2.compose(pivots, np.append(-anchor, 0)) / (scale, scale, 1)
-        return np.column_stack([score, poses, np.tile(tilt, (len(u), 1))])
 
-    trials = itertools.product(_TILTS[sweep.tilts], np.arange(quarter) * (np.pi / 2 / quarter))
-    table = np.concatenate(in_parallel(best_places, trials, threads))
-    table = table[np.argsort(-table[:, 0])]
-    sigmas = 1.2 * pool / scale, 0.7 * np.pi / 2 / quarter, 0.6 * _TILTS.max()
-    return Guesses(table[:, 1:4], table[:, 4:], pivot / scale, sigmas)
+class Template:
+    """A view's vectors at one level, turned and tilted about their pivot in each of a sweep's ways."""
+
+    def __init__(self, grid: tuple[Array, Array, float], index: Index, sweep: Sweep) -> None:
+        """`grid` is the vectors, their centre and their pixels a camera height."""
+        (vectors, centre, self._scale), self._index, self._sweep, pool = grid, index, sweep, sweep.pool
+        xy = grid_points(centre, vectors.shape, 1)
+        vectors = _evened(vectors) * _trust(xy, self._scale)
+        energy = np.einsum("...c,...c", vectors, vectors) + 1e-12
+        self._pivot = np.tensordot(energy, xy, 2) / energy.sum()
+        extent = math.sqrt((energy * np.square(xy - self._pivot).sum(axis=2)).sum() / energy.sum()) + 1
+        self._quarter = math.ceil(np.pi / 2 * extent / _TOLERANCE / pool)  # headings in a right angle
+        self._radius = 8 * math.ceil(2 * extent / 8) // pool  # in steps, so that the next view finds its spectra kept
+        vectors = cv2.GaussianBlur(vectors @ index.axes[sweep.level], (0, 0), 0.45 * pool if pool > 1 else 0.01)
+        square = pool * grid_points(np.zeros(2), (2 * self._radius + 1,) * 2, 1)
+
+        @cache
+        def laid(tilt: int, heading: int) -> Array:
+            true = se2.apply(np.append(self._anchor(tilt), -self._yaw(heading)), square)
+            seen = true / np.maximum(1 - true @ _TILTS[tilt] / self._scale, 0.1)[..., None]
+            return look_up(vectors, (seen - xy[0, 0]) * (1, -1))
+
+        self._laid = laid
+
+    def guess(self, window: Array, headings: tuple[float, float] | None, threads: int) -> Guesses:
+        """`window` is the top, bottom, left and right, in the level's pixels, of where the pivot may be.
+
+        `headings` is the middle of those that are possible, and how far they go either way.
+        """
+        sweep, pool, scale = self._sweep, self._sweep.pool, self._scale
+        margin = pool * self._radius * np.array([-1, 1, -1, 1])
+        edges = (window + margin).clip(0, np.repeat(self._index.atlas.shapes[sweep.level], 2))
+        edges[1::2] += (edges[::2] - edges[1::2]) % pool
+        correlator = self._index.correlator(sweep, edges, self._radius)
+        yaws = self._yaw(np.arange(4 * self._quarter)).reshape(4, -1).T
+        allowed = abs(se2.wrap(yaws - headings[0])) < headings[1] if headings else np.ones(yaws.shape, bool)
+        trials = list(itertools.product(sweep.tilts, np.flatnonzero(allowed.any(axis=1)).tolist()))
+        found = in_parallel(
+            lambda each: correlator.peaks(self._laid(*each), np.flatnonzero(allowed[each[1]])), trials, threads
+        )
+        (tilt, heading), (score, turn, v, u) = (
+            np.repeat(trials, [len(each) for each in found], axis=0).T,
+            np.concatenate(found).T,
+        )
+        pivots = edges[2] + pool * (u + 0.5), -edges[0] - pool * (v + 0.5), self._yaw(heading) + turn * np.pi / 2
+        poses = se2.compose(np.column_stack(pivots), np.insert(-self._anchor(tilt), 2, 0, axis=1)) / (scale, scale, 1)
+        order, sigmas = np.argsort(-score), (1.2 * pool / scale, 0.7 * self._yaw(1), 0.6 * _TILTS.max())
+        return Guesses(poses[order], _TILTS[tilt[order]], self._pivot / scale, sigmas)
+
+    def _yaw(self, heading: Any) -> Any:
+        return heading * (np.pi / 2 / self._quarter)
+
+    def _anchor(self, tilt: Array | int) -> Array:
+        """Where the pivot really lies on tilted ground."""
+        return np.asarray(self._pivot / (1 + _TILTS[tilt] @ self._pivot / self._scale)[..., None])
 
 
 def _evened(vectors: Array) -> Array:

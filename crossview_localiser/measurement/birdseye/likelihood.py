@@ -17,9 +17,9 @@ from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.blocks import Patches, cut_blocks, random_patches
 from crossview_localiser.measurement.birdseye.features import Embedder, conditioned
 from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
-from crossview_localiser.measurement.birdseye.guesses import Sweep
+from crossview_localiser.measurement.birdseye.guesses import Index, Sweep
 from crossview_localiser.measurement.birdseye.layout import lay_out
-from crossview_localiser.measurement.birdseye.search import SIDE, RegionSearch
+from crossview_localiser.measurement.birdseye.search import SIDE, ViewSearch, Window
 from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.measurement.measurement import Pass, Region, Review
 from crossview_localiser.sensors.view import View
@@ -69,6 +69,10 @@ class Birdseye:
     def patches(self) -> list[Patches]:
         return [random_patches(self.atlas, level) for level in range(len(self.atlas.pixels))]
 
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.atlas, self.patches)
+
 
 @dataclass(frozen=True, eq=False)
 class BirdseyeObservation:
@@ -76,7 +80,6 @@ class BirdseyeObservation:
     vectors: Array  # (levels, rows, columns, channels)
     fitter: Fitter
     fits: list[Fit] = field(default_factory=list)
-    searches: dict[Region, RegionSearch] = field(default_factory=dict)
 
     def log_likelihood(self, poses: Array) -> Array:
         if not self.fits:
@@ -98,10 +101,11 @@ class BirdseyeObservation:
         return self._kept([self.fitter.fit(self.fitter.prior(local), local)])
 
     def passes(self, region: Region) -> list[Pass]:
-        return [partial(self._search, region, sweep) for sweep in self._search_of(region).passes]
+        return [partial(self._pass, region, sweep) for sweep in self._search.sweeps(self._window(region))]
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
-        return self._kept(self._search_of(region).look_alikes(se2.between(self.source.origin, pose) / self._units))
+        local = se2.between(self.source.origin, pose) / self._units
+        return self._kept(self._search.look_alikes(self._window(region), local))
 
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
@@ -109,25 +113,26 @@ class BirdseyeObservation:
     def distortion(self, pose: Array) -> Distortion:
         return self.fitter.distortion(se2.between(self.source.origin, pose) / self._units)
 
-    def _search(self, region: Region, sweep: Sweep) -> list[Gaussian]:
-        source, search = self.source, self._search_of(region)
-        search.run(sweep)
+    def _pass(self, region: Region, sweep: Sweep) -> list[Gaussian]:
+        source, window = self.source, self._window(region)
+        fits = self._search.run(window, sweep)
         # The best place may be true and the next its look-alike. The third shows what a coincidence scores here,
         # which should be less than the log of the number of places that were tried. One pass may miss the worst.
-        for third in search.fits[2:3]:
+        for third in fits[2:3]:
             places = math.log(region.area / self._units[0] ** 2 * 2 * np.pi)
             tried = places + float(third.prior.log_density(third.posterior.mean))
-            earlier = 0 if search.is_done else _FADING * source.overconfidence
+            earlier = 0 if self._search.is_done(window) else _FADING * source.overconfidence
             source.overconfidence = max(_OVERCONFIDENCE[0], earlier, third.ratio / max(tried - 2, 2.0))
-        return [place for place in self._kept(search.fits) if region.admits(place.mean[2])]
+        return [place for place in self._kept(fits) if region.admits(place.mean[2])]
 
-    def _search_of(self, region: Region) -> RegionSearch:
+    def _window(self, region: Region) -> Window:
         source, top = self.source, self.source.frame.size[1]
-        edges = np.array([top - region.top, top - region.bottom, region.left, region.right])
         headings = region.yaw and (region.yaw[0] - source.origin[2], 3 * region.yaw[1] + 0.1)
-        return self.searches.setdefault(
-            region, RegionSearch(self.fitter, self.vectors, edges, headings, source.threads)
-        )
+        return Window(top - region.top, top - region.bottom, region.left, region.right, headings)
+
+    @cached_property
+    def _search(self) -> ViewSearch:
+        return ViewSearch(self.fitter, self.vectors, self.source.index, self.source.threads)
 
     def _kept(self, fits: list[Fit]) -> list[Gaussian]:
         """Their places in the map, which can be weighed from now on."""

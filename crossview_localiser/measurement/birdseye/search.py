@@ -1,10 +1,11 @@
-"""The search of one region with one view: guesses by correlation, a quick fit to sift them, and full fits of the best.
+"""The search with one view: guesses by correlation, a quick fit to sift them, and full fits of the best.
 
 Poses are the camera's, in the units of `fitting`.
 """
 
 import math
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import look_up
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
-from crossview_localiser.measurement.birdseye.guesses import Guesses, Sweep, guess_poses
+from crossview_localiser.measurement.birdseye.guesses import Guesses, Index, Sweep, Template
 from crossview_localiser.measurement.birdseye.projection import grid_points
+from crossview_localiser.measurement.distortion import State
 from crossview_localiser.measurement.measurement import distinct
 from crossview_localiser.threads import in_parallel
 
@@ -32,70 +34,91 @@ _PASSES = (
 )
 
 
-@dataclass(eq=False)
-class RegionSearch:
-    fitter: Fitter
-    vectors: Array  # (levels, rows, columns, channels)
-    edges: Array  # top, bottom, left and right, in metres from the map's upper-left corner
-    headings: tuple[float, float] | None  # the middle of those that are possible, and how far they go either way
-    threads: int
-    fits: list[Fit] = field(default_factory=list)  # the best so far
-    swept: set[Sweep] = field(default_factory=set)
+@dataclass(frozen=True)
+class Window:
+    """A region, in metres from the map's upper-left corner."""
 
-    @property
-    def passes(self) -> dict[Sweep, tuple[int, int]]:
-        levels = range(len(self.vectors))
+    top: float
+    bottom: float
+    left: float
+    right: float
+    headings: tuple[float, float] | None  # the middle of those that are possible, and how far they go either way
+
+
+class ViewSearch:
+    def __init__(self, fitter: Fitter, vectors: Array, index: Index, threads: int) -> None:
+        """`vectors` is (levels, rows, columns, channels)."""
+        self._fitter, self._vectors, self._index, self._threads = fitter, vectors, index, threads
+        self._templates: dict[tuple[Sweep, bytes], Template] = {}
+        self._fits, self._swept = defaultdict[Window, list[Fit]](list), defaultdict[Window, set[Sweep]](set)
+        self._bars = defaultdict[Sweep, list[float]](list)  # the best ratios that sifting has given, in any window
+
+    def sweeps(self, window: Window) -> dict[Sweep, tuple[int, int]]:
+        """Each with how many of its guesses are sifted, and fitted."""
+        sides = math.sqrt((window.bottom - window.top) * (window.right - window.left)) / np.array(
+            self._index.atlas.pixels
+        )
+        first = min(int((sides > SIDE).sum()), len(self._vectors) - 1)
         return {
-            Sweep(min(self._first + step, levels[-1]), pool, tilts): (sifted, fitted)
+            Sweep(first + step, pool, tilts): (sifted, fitted)
             for step, pool, tilts, sifted, fitted in _PASSES
-            if self._first + step >= 0 and (step <= 0 or self._first + step in levels)
+            if 0 <= first + step < len(self._vectors)
         }
 
-    @property
-    def is_done(self) -> bool:
-        return len(self.swept) == len(self.passes)
+    def is_done(self, window: Window) -> bool:
+        return len(self._swept[window]) == len(self.sweeps(window))
 
-    def run(self, sweep: Sweep) -> None:
-        self.swept.add(sweep)
-        if (guesses := self._guesses(self.vectors[sweep.level], sweep)) is None:
-            return
-        fitter, (sifted, fitted) = self.fitter, self.passes[sweep]
-        pivots = np.column_stack([se2.apply(guesses.poses, guesses.pivot), guesses.poses[:, 2]])
-        chosen = distinct(pivots, -np.arange(len(pivots)), 2 * guesses.sigmas[0], 2 * guesses.sigmas[1], sifted)
-        starts, finest = fitter.guessed(guesses, chosen), max(sweep.level + sweep.pool - 2, 0)
-        rough = in_parallel(lambda start: fitter.match(start, 1, -5.0, finest), starts, self.threads)
-        poses, ratios = np.array([state[:3] for _, (state, _) in rough]), np.array([ratio for ratio, _ in rough])
-        best = [
-            (starts[n], Gaussian.around(starts[n][0][:3], 0.5, 0.15))
-            for n in distinct(poses, ratios, 0.1, 0.03, fitted)
-        ]
-        fits = self.fits + in_parallel(lambda each: fitter.fit(*each), best, self.threads)
+    def run(self, window: Window, sweep: Sweep) -> list[Fit]:
+        """The best places that this and the earlier sweeps have found in a window."""
+        guesses, (sifted, fitted) = self._guesses(window, sweep), self.sweeps(window)[sweep]
+        starts = self._fitter.guessed(guesses, _distinct(guesses, sifted))
+        fits = self._fits[window] + self._fitted(starts, sweep, fitted)
         poses, ratios = np.array([fit.posterior.mean for fit in fits]), np.array([fit.ratio for fit in fits])
-        self.fits = [fits[n] for n in distinct(poses, ratios, 1.0, 0.25, _PLACES)]
+        self._fits[window] = [fits[n] for n in distinct(poses.reshape(-1, 3), ratios, 1.0, 0.25, _PLACES)]
+        self._swept[window].add(sweep)
+        return self._fits[window]
 
-    def look_alikes(self, pose: Array) -> list[Fit]:
+    def look_alikes(self, window: Window, pose: Array) -> list[Fit]:
         """A search with the map's own embedding in place of the view's, which needs no tilt and has no noise."""
-        fitter, level = self.fitter, self._first
-        scale, centre = fitter.layout.scales[level], fitter.layout.centres[level]
-        uv = se2.apply(pose * (scale, scale, 1), grid_points(centre, self.vectors.shape[1:], 1)) * (1, -1) - 0.5
+        sweep = next(iter(self.sweeps(window)))
+        guesses = self._guesses(window, sweep, pose)
+        priors = [Gaussian.around(guesses.poses[n], 0.2, 0.06) for n in _distinct(guesses, _PLACES)]
+        return self._fitted([self._fitter.prior(prior) for prior in priors], sweep, 4)
+
+    def _fitted(self, starts: list[State], sweep: Sweep, most: int) -> list[Fit]:
+        """Full fits of the starts that do best in a quick one, unless other windows have had enough that did better."""
+        fitter, bar, finest = self._fitter, self._bars[sweep], max(sweep.level + sweep.pool - 2, 0)
+        rough = in_parallel(lambda start: fitter.match(start, 1, -5.0, finest), starts, self._threads)
+        poses, ratios = np.array([state[:3] for _, (state, _) in rough]), np.array([ratio for ratio, _ in rough])
+        least = sorted(bar)[-2 * _PLACES] if len(bar) >= 2 * _PLACES else -np.inf
+        best = [n for n in distinct(poses, ratios, 0.1, 0.03, most) if ratios[n] > least]
+        bar += ratios[best].tolist()
+        return in_parallel(
+            lambda n: fitter.fit(starts[n], Gaussian.around(starts[n][0][:3], 0.5, 0.15)), best, self._threads
+        )
+
+    def _guesses(self, window: Window, sweep: Sweep, seen_from: Array | None = None) -> Guesses:
+        layout, level, key = (
+            self._fitter.layout,
+            sweep.level,
+            (sweep, b"" if seen_from is None else seen_from.tobytes()),
+        )
+        if key not in self._templates:
+            vectors = self._vectors[level] if seen_from is None else self._mapped(level, seen_from)
+            self._templates[key] = Template((vectors, layout.centres[level], layout.scales[level]), self._index, sweep)
+        edges = np.rint(np.array(astuple(window)[:4]) / self._index.atlas.pixels[level]).astype(int)
+        return self._templates[key].guess(edges, window.headings, self._threads)
+
+    def _mapped(self, level: int, pose: Array) -> Array:
+        """The map's vectors under the view's."""
+        scale, centre = self._fitter.layout.scales[level], self._fitter.layout.centres[level]
+        uv = se2.apply(pose * (scale, scale, 1), grid_points(centre, self._vectors.shape[1:], 1)) * (1, -1) - 0.5
         (left, top), (right, bottom) = np.floor([uv.min(axis=(0, 1)), uv.max(axis=(0, 1)) + 2]).astype(int)
-        halves = np.dsplit(fitter.atlas.window(level, top, bottom, left, right), 2)
+        halves = np.dsplit(self._index.atlas.window(level, top, bottom, left, right), 2)
         mapped = np.dstack([look_up(half, uv - (left, top)) for half in halves])
-        mapped *= self.vectors[level].any(axis=2)[..., None]
-        if (guesses := self._guesses(mapped, Sweep(level, 2, range(1)))) is None:
-            return []
-        best = distinct(guesses.poses, -np.arange(len(guesses.poses)), 1.0, 0.25, 4)
-        priors = [Gaussian.around(guesses.poses[n], 0.2, 0.06) for n in best]
-        return in_parallel(lambda prior: fitter.fit(fitter.prior(prior), prior), priors, self.threads)
+        return np.asarray(mapped * self._vectors[level].any(axis=2)[..., None])
 
-    @property
-    def _first(self) -> int:
-        top, bottom, left, right = self.edges
-        sides = math.sqrt((bottom - top) * (right - left)) / np.array(self.fitter.atlas.pixels)
-        return min(int((sides > SIDE).sum()), len(self.vectors) - 1)
 
-    def _guesses(self, vectors: Array, sweep: Sweep) -> Guesses | None:
-        layout, atlas, level = self.fitter.layout, self.fitter.atlas, sweep.level
-        window = np.rint(self.edges / atlas.pixels[level]).astype(int)
-        grid = vectors, layout.centres[level], layout.scales[level]
-        return guess_poses(grid, atlas, sweep, window, self.headings, self.threads)
+def _distinct(guesses: Guesses, most: int) -> list[int]:
+    pivots = np.column_stack([se2.apply(guesses.poses, guesses.pivot), guesses.poses[:, 2]])
+    return distinct(pivots, -np.arange(len(pivots)), 2 * guesses.sigmas[0], 2 * guesses.sigmas[1], most)

@@ -1,5 +1,6 @@
 """The map's rocks as a list with a grid index, so that a look-up costs the same on any size of map."""
 
+import hashlib
 from typing import NamedTuple
 
 import cv2
@@ -8,12 +9,14 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
+from crossview_localiser.io.array_cache import load_array, store_array
 from crossview_localiser.kernels import kernel
 from crossview_localiser.maps.layers import Elevation, RockMap
 
 DIRECTIONS = 16
 _CELL = 1.5  # camera heights
 _OVERLAP = 256  # rows that a band reads beyond its own; a taller "rock" is cut there
+_WORTH_CACHING = 4e6  # pixels
 _EDGE = 0.35  # pixels from the outermost centre to the true outline, on average
 
 
@@ -40,10 +43,9 @@ class Catalogue(NamedTuple):
 def build_catalogue(rocks: RockMap, camera_height: float, elevation: Elevation | None = None) -> Catalogue:
     frame = rocks.frame
     pixel = frame.resolution / camera_height
-    found = [_outlines(rocks, top, bottom) for top, bottom in frame.bands()]
-    uv, reach = (np.concatenate(part) for part in zip(*found, strict=True))
+    uv, reach = np.hsplit(outlines(rocks), [2])
     xy = np.column_stack([uv[:, 0] + 0.5, frame.height - 0.5 - uv[:, 1]]) * pixel
-    reach *= np.float32(pixel)
+    reach = np.multiply(reach, pixel, dtype=np.float32)
     radius = reach.mean(axis=1, dtype=float)
 
     cell = max(_CELL, 8 * pixel)
@@ -67,13 +69,24 @@ def build_catalogue(rocks: RockMap, camera_height: float, elevation: Elevation |
     return Catalogue(xy, radius, reach, rarity, z, starts, known, cell, width, height, pixel, smallest)
 
 
-def _outlines(rocks: RockMap, top: int, bottom: int) -> tuple[Array, Array]:
-    """The centres and reaches, in pixels, of the rocks whose first row lies in a band."""
+def outlines(rocks: RockMap) -> Array:
+    """Each rock's column, row and reaches, in pixels. Those of a large map are cached."""
+    frame = rocks.frame
+    if frame.width * frame.height < _WORTH_CACHING:
+        return _outlines(rocks, 0, frame.height)
+    name = hashlib.sha256(repr(rocks.rock_bits.shape).encode() + rocks.rock_bits.tobytes()).hexdigest()
+    if (found := load_array("outlines", name)) is None:
+        store_array("outlines", name, found := np.concatenate([_outlines(rocks, *band) for band in frame.bands()]))
+    return found
+
+
+def _outlines(rocks: RockMap, top: int, bottom: int) -> Array:
+    """Of the rocks whose first row lies in a band."""
     first = max(0, top - 1)
     count, labels, stats, centres = cv2.connectedComponentsWithStats(rocks.rock(first, bottom + _OVERLAP))
     start = stats[:, cv2.CC_STAT_TOP] + first
     kept = (start >= top) & (start < bottom) & (stats[:, cv2.CC_STAT_AREA] >= 2) & (np.arange(count) > 0)
-    return centres[kept] + (0, first), _reach(labels, centres)[kept]
+    return np.hstack([centres[kept] + (0, first), _reach(labels, centres)[kept]])
 
 
 @kernel
