@@ -1,5 +1,7 @@
-"""What libraries read from the environment when they are imported, so the package sets it before importing any."""
+"""What has to be set before the libraries are imported."""
 
+import atexit
+import gc
 import os
 
 from crossview_localiser.io.files import cache_folder
@@ -18,3 +20,9 @@ def confine_libraries() -> None:
         "CUDA_CACHE_PATH": str(cache_folder("cuda")),
     }
     os.environ.update({name: value for name, value in defaults.items() if not os.environ.get(name)})
+
+
+def calm_the_collector() -> None:
+    """For our own processes. Looking for garbage among the libraries' objects takes a fifth of a short command."""
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)

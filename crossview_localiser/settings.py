@@ -223,10 +223,9 @@ class Settings(_Group):
         more = (CameraSettings(),) * (count - len(self.cameras))
         return self.model_copy(update={"other_cameras": self.other_cameras + more})
 
-    def of_camera(self, source: int) -> "Settings":
-        """As if that camera were the only one."""
-        camera = self.with_cameras(source + 1).cameras[source]
-        return self.model_copy(update={"camera": camera, "other_cameras": ()})
+    def of_camera(self, source: int) -> CameraSettings:
+        """The defaults, for a camera that has no group."""
+        return self.cameras[source] if source < len(self.cameras) else CameraSettings()
 
     def flat(self) -> dict[str, Any]:
         """Every setting by its dotted name; `None` where it is derived."""

@@ -33,6 +33,11 @@ class Estimate:
         """The pose of the base, only where it is safe to drive on."""
         return self.guess if self.state == "tracking" else None
 
+    @property
+    def cause(self) -> str:
+        """The reason without its figures."""
+        return self.reason.partition(":")[0]
+
 
 @dataclass(eq=False)
 class Gate:

@@ -27,7 +27,7 @@ _LATCHED = Qos(
     _NEVER, _NEVER, QosLiveliness.AUTOMATIC, _NEVER, False,
 )  # fmt: skip
 _TWIST_DOUBT = np.eye(6).ravel() * 0.05**2
-ODOM, BASE, OPTICAL = "odom", "base_link", "camera_optical"
+ODOM, BASE = "odom", "base_link"
 
 
 class BagWriter:

@@ -48,8 +48,7 @@ def positions_in(table: Table) -> Positions | None:
 
 
 def _pair(header: Row, forms: tuple[str, str]) -> list[int]:
-    names = [re.sub(r"[\W_]+", "_", name).strip("_") for name in header.names[:999]]
-    found = [next((n for n, name in enumerate(names) if re.fullmatch(form, name)), -1) for form in forms]
+    found = [next((n for n, name in enumerate(header.words) if re.fullmatch(form, name)), -1) for form in forms]
     return found if -1 not in found else []
 
 

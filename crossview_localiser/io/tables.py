@@ -38,6 +38,11 @@ class Row:
         """The cells as column names: lower case, without their units."""
         return [_name_and_unit(cell)[0] for cell in self.cells]
 
+    @cached_property
+    def words(self) -> list[str]:
+        """The same with one underscore for any punctuation, so that `pose.position.x` matches `pose_position_x`."""
+        return [re.sub(r"[\W_]+", "_", name).strip("_") for name in self.names[:999]]
+
     def unit(self, column: int) -> str:
         return _name_and_unit(self.cells[column])[1]
 

@@ -81,7 +81,7 @@ def to_seconds(stamps: Array) -> Array:
 
 
 def named_columns(header: Row) -> dict[str, list[int]]:
-    names = [re.sub(r"[\W_]+", "_", name).strip("_") for name in header.names[:999]]
+    names = header.words
     found = {role: [n for n, name in enumerate(names) if re.fullmatch(form, name)] for role, form in _COLUMNS.items()}
     run = next((n for n in range(len(names) - 3) if n > 2 and names[n : n + 4] in (list("xyzw"), list("wxyz"))), None)
     if run is not None and "x" in names[:run]:  # a position, and then a quaternion with the same letters

@@ -96,7 +96,7 @@ class Factory:
 
     def working_image(self, pixels: Array, source: int = 0) -> Array:
         """A decoded frame as the RGB, of bounded size, that every later stage sees."""
-        camera = self.settings.of_camera(source).camera
+        camera = self.settings.of_camera(source)
         return shrink(to_rgb(pixels, camera.polarisation), camera.working_size)
 
     def mask(self, image: Array) -> Array:

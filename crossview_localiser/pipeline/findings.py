@@ -26,7 +26,7 @@ def findings(localiser: Localiser, view: View, settings: Settings, resolution: f
     """By subject. `view` is a recent one, as it was given."""
     pitch, roll, height, focal = correction = localiser.channels[view.source].calibration.correction
     found, mount = dict[str, str](), adjusted(view.camera, view.mount, correction)[1]
-    name, given = settings.camera_name(view.source), settings.of_camera(view.source).camera
+    name, given = settings.camera_name(view.source), settings.of_camera(view.source)
     if pitch or roll:
         found[f"{name} tilt"] = (
             f"the camera's mount is off by {np.degrees(pitch):+.1f}° in pitch and {np.degrees(roll):+.1f}° in roll: "

@@ -1,5 +1,7 @@
 """Height, roll and pitch for a planar pose, from the elevation model and the IMU."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from crossview_localiser.geometry import se2
@@ -15,7 +17,7 @@ _IMU, _SWAY = 0.01, 0.025  # sigmas in radians: of an IMU's attitude, and of a r
 
 def lift(pose: Gaussian, view: View, elevation: Elevation | None) -> Lift:
     """The rover stands on the plane that fits the ground under it. What nothing measures stays unknown."""
-    values, variances = Lift().values.copy(), Lift().variances.copy()
+    values, variances = astuple(Lift())
     if elevation:
         reach = max(0.5 * view.mount.height, elevation.frame.resolution)
         heights = elevation.at(se2.apply(pose.mean, reach * _GRID))

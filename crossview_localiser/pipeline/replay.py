@@ -39,7 +39,7 @@ class Result:
 
 @dataclass(eq=False)
 class _Segmenting:
-    """A mask that is made only if it is asked for."""
+    """A mask that is made only if it is asked for, and once for all the copies of its view."""
 
     make: Callable[[], Array]
     mask: Array | None = None

@@ -6,10 +6,13 @@ import signal
 import sys
 from typing import NoReturn
 
+from crossview_localiser.environment import calm_the_collector
+
 
 def run(module: str) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: os._exit(0))  # while starting, there is nothing to put away
+    calm_the_collector()
     try:
         make = importlib.import_module(f"crossview_localiser.ros.{module}").make_node
         from crossview_localiser.ros.spinning import spin

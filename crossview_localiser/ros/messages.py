@@ -3,7 +3,6 @@
 import array
 from typing import Any
 
-import cv2
 import numpy as np
 from geometry_msgs.msg import Point, Pose, PoseArray, PoseWithCovarianceStamped, Quaternion, TransformStamped
 from nav_msgs.msg import OccupancyGrid
@@ -17,7 +16,7 @@ from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.io.geography import Geography
 from crossview_localiser.io.image_messages import message_pixels
-from crossview_localiser.io.images import to_rgb
+from crossview_localiser.io.images import encode, to_rgb
 from crossview_localiser.io.rasters import COARSEST, FINEST
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import AerialMap, RockMap, cells
@@ -37,7 +36,7 @@ def from_image(header: Any, image: Array) -> Any:
 
 
 def as_jpeg(header: Any, image: Array) -> Any:
-    data = array.array("B", cv2.imencode(".jpg", image[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 80))[1].tobytes())
+    data = array.array("B", encode(image, ".jpg", 80))
     return CompressedImage(header=header, format="rgb8; jpeg compressed bgr8", data=data)
 
 

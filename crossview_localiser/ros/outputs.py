@@ -24,7 +24,7 @@ class Outputs:
     """Silent while the node is not active."""
 
     def __init__(self, node: CrossviewNode) -> None:
-        self._node, self._settings = node, node.settings
+        self._node = node
         topics = zip(amcl.names(node, "pose", "amcl_pose"), (10, LATCHED), strict=False)
         self._poses = [node.create_publisher(PoseWithCovarianceStamped, topic, qos) for topic, qos in topics]
         self._fix = node.create_publisher(NavSatFix, "fix", 10)
@@ -57,7 +57,7 @@ class Outputs:
 
     def publish(self, moment: Moment, estimate: Estimate) -> None:
         """A frame that another camera's has overtaken gives no pose: stamps only go forwards."""
-        settings, (source, stamp) = self._settings, self._newest
+        settings, (source, stamp) = self._node.settings, self._newest
         with self._lock:
             self.set_state(estimate.state, estimate.reason)
             is_overtaken = source != moment.view.source and 0 <= stamp - estimate.stamp < settings.health.silent_after
@@ -90,7 +90,7 @@ class Outputs:
         with self._lock:
             if self._correction is None:
                 return
-            (odom, correction, lead), settings = self._correction, self._settings
+            (odom, correction, lead), settings = self._correction, self._node.settings
             stamp = self._node.get_clock().now() + Duration(
                 nanoseconds=lead + round(settings.transform_tolerance * 1e9)
             )

@@ -88,7 +88,9 @@ def _first_frame(bag: Bag, topic: str) -> str:
 def _cameras(bag: Bag, images: list[str]) -> list[str]:
     """Without depth, the compressed twins of raw topics, and what the localiser itself published."""
     cameras = [
-        topic for topic in images if not re.search(r"/(rock_mask\d?|overlay(/compressed)?|aerial_(image|view))$", topic)
+        topic
+        for topic in images
+        if not re.search(r"/(rock_mask\d?|overlay\d?(/compressed)?|aerial_(image|view))$", topic)
     ]
     cameras = [topic for topic in cameras if not (topic.endswith("/compressed") and topic[:-11] in cameras)]
 

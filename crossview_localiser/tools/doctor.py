@@ -201,7 +201,7 @@ def _trial(
     for view, odometry in islice(chain(first, rest), _MOST_FRAMES * len(cameras)):
         estimate = session.step(view, odometry)
         recent[view.source].append(bool(estimate and estimate.pose))
-        reasons[view.source][estimate.reason.partition(":")[0] if estimate else STRAY] += 1
+        reasons[view.source][estimate.cause if estimate else STRAY] += 1
         if all(len(each) == _FRAMES <= 2 * sum(each) for each in recent):
             break
     for source, (counts, last) in enumerate(zip(reasons, recent, strict=True)):

@@ -3,7 +3,6 @@
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import cv2
@@ -76,16 +75,10 @@ class Template:
         extent = math.sqrt((energy * np.square(xy - self._pivot).sum(axis=2)).sum() / energy.sum()) + 1
         self._quarter = math.ceil(np.pi / 2 * extent / _TOLERANCE / pool)  # headings in a right angle
         self._radius = 8 * math.ceil(2 * extent / 8) // pool  # in steps, so that the next view finds its spectra kept
-        vectors = cv2.GaussianBlur(vectors @ index.axes[sweep.level], (0, 0), 0.45 * pool if pool > 1 else 0.01)
-        square = pool * grid_points(np.zeros(2), (2 * self._radius + 1,) * 2, 1)
-
-        @cache
-        def laid(tilt: int, heading: int) -> Array:
-            true = se2.apply(np.append(self._anchor(tilt), -self._yaw(heading)), square)
-            seen = true / np.maximum(1 - true @ _TILTS[tilt] / self._scale, 0.1)[..., None]
-            return look_up(vectors, (seen - xy[0, 0]) * (1, -1))
-
-        self._laid = laid
+        vectors = vectors @ index.axes[sweep.level]
+        self._vectors, self._corner = cv2.GaussianBlur(vectors, (0, 0), 0.45 * pool) if pool > 1 else vectors, xy[0, 0]
+        self._square = pool * grid_points(np.zeros(2), (2 * self._radius + 1,) * 2, 1)
+        self._turned: dict[tuple[int, int], Array] = {}
 
     def guess(self, window: Array, headings: tuple[float, float] | None, threads: int) -> Guesses:
         """`window` is the top, bottom, left and right, in the level's pixels, of where the pivot may be.
@@ -111,6 +104,13 @@ class Template:
         poses = se2.compose(np.column_stack(pivots), np.insert(-self._anchor(tilt), 2, 0, axis=1)) / (scale, scale, 1)
         order, sigmas = np.argsort(-score), (1.2 * pool / scale, 0.7 * self._yaw(1), 0.6 * _TILTS.max())
         return Guesses(poses[order], _TILTS[tilt[order]], self._pivot / scale, sigmas)
+
+    def _laid(self, tilt: int, heading: int) -> Array:
+        if (tilt, heading) not in self._turned:
+            true = se2.apply(np.append(self._anchor(tilt), -self._yaw(heading)), self._square)
+            seen = true / np.maximum(1 - true @ _TILTS[tilt] / self._scale, 0.1)[..., None]
+            self._turned[tilt, heading] = look_up(self._vectors, (seen - self._corner) * (1, -1))
+        return self._turned[tilt, heading]
 
     def _yaw(self, heading: Any) -> Any:
         return heading * (np.pi / 2 / self._quarter)

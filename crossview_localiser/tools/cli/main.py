@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from crossview_localiser import __version__
+from crossview_localiser.environment import calm_the_collector
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.tools.cli import (
     benchmarking,
@@ -41,6 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    calm_the_collector()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     # Before Python 3.14, argparse takes a number such as -1e-05 for an option.
     args = build_parser().parse_args([f" {a}" if re.fullmatch(r"-[\d.]+e[-+]?\d+", a) else a for a in arguments])

@@ -93,8 +93,7 @@ class Record:
 
 
 def cause(result: Result) -> str:
-    """The reason without its figures."""
-    return result.skipped or result.estimate.reason.partition(":")[0]
+    return result.skipped or result.estimate.cause
 
 
 def _row(result: Result) -> list[str]:

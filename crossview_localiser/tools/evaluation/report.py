@@ -5,7 +5,7 @@ import gzip
 import importlib.resources
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,7 @@ def report_page(drive: Drive) -> str:
     timed = np.array([(each.segment_ms, each.localise_ms) for each in results if not each.skipped])
     stages = {"Segmenting": timed[:, 0], "Localising": timed[:, 1], "Both": timed.sum(axis=1)}
     plotly = (importlib.resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    usual = defaults.flat()
+    usual, stretches = defaults.flat(), list(islice(_stretches(results), _STRETCHES))
     template = jinja2.Template(here.with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
     return template.render(
         drive=drive,
@@ -69,11 +69,11 @@ def report_page(drive: Drive) -> str:
         tracked=sum(result.estimate.state == "tracking" for result in results),
         errors=drive.errors and drive.errors.summary(),
         reasons=[(reason, count, _MEANINGS.get(reason, "")) for reason, count in drive.record.reasons.most_common(8)],
-        stretches=list(_stretches(results))[:_STRETCHES],
+        stretches=stretches,
         cameras=list(_cameras(drive)),
         timings=[(name, *np.quantile(values, [0.5, 0.99, 1])) for name, values in stages.items()],
         settings={name: value for name, value in drive.settings.flat().items() if value != usual[name]},
-        data=_data(drive),
+        data=_data(drive) | {"gaps": [stretch["seconds"] for stretch in stretches]},
         plotly=base64.b64encode(gzip.compress(plotly, 2, mtime=0)).decode(),
         script=here.with_suffix(".js").read_text(encoding="utf-8"),
     )
@@ -119,7 +119,6 @@ def _data(drive: Drive) -> dict[str, Any]:
         "odometry": _columns(_dead_reckoning(kept)),
         "truth": drive.truth and _columns(drive.truth.positions[:, :2]),
         "errors": None if scored is None else _columns(scored if turned is None else np.column_stack([scored, turned])),
-        "gaps": [stretch["seconds"] for stretch in _stretches(results)][:_STRETCHES],
         "shots": [_shot(shot, results[shot.index], start) for shot in drive.record.shown],
     }
 

@@ -16,7 +16,8 @@ from crossview_localiser.io.bags import Bag
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.pairs import Pair
 from crossview_localiser.io.trajectories import read_trajectory
-from crossview_localiser.maps.layers import AerialMap, RockMap
+from crossview_localiser.maps.layers import AerialMap, RockMap, SiteMap
+from crossview_localiser.maps.true_scale import at_true_scale
 from crossview_localiser.measurement.patches import PatchSampler, ground_patch
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.replay import views
@@ -95,14 +96,16 @@ def _recorded_pairs(
     recording: Recording, truth: Trajectory, aerial: AerialMap, geometry: PatchGeometry, factory: Factory
 ) -> Iterator[Pair]:
     """One pair for each frame that has a true pose and has moved on from the last."""
-    cutter, last = None, np.array([np.inf, np.inf, 0])
+    cutter, last, stretch = None, np.array([np.inf, np.inf, 0]), aerial.frame.to_ground
+    site = at_true_scale(SiteMap(aerial.frame, factory.rock_map(aerial), aerial))
+    assert site.aerial and site.rocks
     for _, view in views(recording, factory):
         if isinstance(view, str):
             continue
         rigid, covered = truth.at(np.array([view.stamp]))
-        pose = se3.to_planar(rigid[0])
+        pose = stretch.poses(se3.to_planar(rigid[0])) if stretch else se3.to_planar(rigid[0])
         if covered[0] and (
             np.hypot(*(pose - last)[:2]) > _LEAST_MOVE * view.mount.height or np.cos(pose[2] - last[2]) < 0.98
         ):
-            cutter, last = cutter or _Cutter(aerial, factory.rock_map(aerial), geometry, view.mount.height), pose
+            cutter, last = cutter or _Cutter(site.aerial, site.rocks, geometry, view.mount.height), pose
             yield cutter.pair(view, pose)
