@@ -103,7 +103,7 @@ class Belief:
         )
 
     def updated(self, posteriors: list[tuple[Particles, Update | None]], novelty: float, sees: bool) -> "Belief":
-        """After a view, given each hypothesis's prediction and update, and whether the camera worked.
+        """After a view, given each hypothesis's fallback particles and its update, and whether the camera worked.
 
         A coincidence lasts while the same ground is in view, so a view speaks for a place only by its `novelty`.
         """
@@ -203,6 +203,8 @@ class Belief:
         return math.copysign(max(0.0, abs(ratio - other) - tolerance), ratio - other)
 
     def _has_room(self, kept: list[Hypothesis], new: Hypothesis) -> bool:
+        if new.is_weak and new.log_odds < 2 * math.log(self.settings.map_probability):
+            return False
         weak = sum(each.is_weak for each in (*kept, new))
         return len(kept) < self.settings.max_hypotheses and weak <= self.settings.max_weak_hypotheses
 

@@ -62,10 +62,7 @@ class Localiser:
         if counts:
             self.belief, self.update_requested = belief, False
             self.search.use(observations, step.motion)
-        if channel.health.has_failed:
-            self.belief = self.belief.doubted()
-        else:
-            self._search()
+        self.belief = self.belief.doubted() if channel.health.has_failed else self._searched(self.belief)
         details = self._learn(view, odometry, step, observations) if counts else {}
         doubt = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
         estimate = self.gate.report(view.stamp, self.belief, channel.health, step, not counts, doubt)
@@ -155,17 +152,19 @@ class Localiser:
         return self.belief.updated(posteriors, self._novelty(view, step), self.channels[view.source].health.is_usable)
 
     def _posterior(self, old: Hypothesis, step: Step, seen: Observations | None) -> tuple[Particles, Update | None]:
-        """The prediction, and the update by the view."""
+        """The particles to go on with if the view does not fit, and the update by the view."""
         counts = self._counts
         if self._guided and old.is_weak and old.last:
             counts, seen = (counts[0] // 2, counts[0]), seen and seen.only(old.last.strongest)
+        weighed = None
+        if seen and self._guided:
+            prior, expected = old.particles.predicted(step.modes), old.ratio if old.log_odds >= 0 else -np.inf
+            if (weighed := update(prior, seen, counts, old.proven, expected, self._rng)).ratio > 0:
+                return weighed.particles, weighed
         predicted = old.particles.resampled(counts[1], self._rng).moved(step.sample(counts[1], self._rng))
-        if seen is None:
-            return predicted, None
-        if not self._guided:  # the paper's filter weighs only the predicted particles
-            return predicted, seen.weigh(predicted.poses, predicted.log_weights, not old.proven)
-        prior, expected = old.particles.predicted(step.modes), old.ratio if old.log_odds >= 0 else -np.inf
-        return predicted, update(prior, seen, counts, old.proven, expected, self._rng)
+        if seen and not self._guided:  # the paper's filter weighs only the predicted particles
+            weighed = seen.weigh(predicted.poses, predicted.log_weights, not old.proven)
+        return predicted, weighed
 
     def _novelty(self, view: View, step: Step) -> float:
         """The share of a view that is new to its camera."""
@@ -173,15 +172,12 @@ class Localiser:
         length = self._settings.belief.correlation_length * self.channels[view.source].height
         return 1 - math.exp(-math.hypot(x, y) / length - abs(yaw))
 
-    def _search(self) -> None:
-        if self.belief.best and not self._guided:
-            self.belief = self.belief.with_places([], 1.0)
-            return
-        for _ in range(self.search.slices_a_frame):
-            if self.search.remaining and not self.belief.is_settled(_CONVINCING):
-                self.belief = self.belief.with_places(self.next_places(), 1 / len(self.search))
-            if self.belief.best and self.belief.best.log_odds > 0:
-                return
+    def _searched(self, belief: Belief) -> Belief:
+        if belief.best and not self._guided:
+            return belief.with_places([], 1.0)
+        if self.search.is_done or belief.is_settled(_CONVINCING):
+            return belief
+        return belief.with_places(self.next_places(), 1 / len(self.search))
 
     def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:
         """From a view that counted, learn the faults of the odometry, the measurements and the camera.

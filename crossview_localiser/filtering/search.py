@@ -1,7 +1,7 @@
-"""The search of the whole map, in slices: one pass over one bounded region at a time.
+"""The search of the whole map, in slices: a few passes over one bounded region at a time.
 
-The quickest pass goes round every region before the next starts. A place that beats chance gets the other passes at
-once, as one of them might find a better, unless it fits so well that only a look-alike could match it.
+A place that beats chance gets the region's other passes at once, as one of them might find a better. One that fits
+amply ends them, as only a look-alike could match it.
 """
 
 import math
@@ -23,6 +23,8 @@ _REFINED = 2  # of a slice's places get a closer look though they fall short of 
 
 class Search:
     """Regions are at most `side` metres across. `margin` is how far outside the map a camera still sees in."""
+
+    heading: tuple[float, float] | None
 
     def __init__(
         self,
@@ -48,14 +50,16 @@ class Search:
         return self._observations is not None
 
     @property
+    def is_done(self) -> bool:
+        """With the present view."""
+        if self._for_look_alikes < math.inf:
+            return self._for_look_alikes <= 0
+        return len(self._tried) == len(self) * self._passes
+
+    @property
     def covered(self) -> float:
         """The share of the map that has been searched since the pose was last known."""
         return min(1.0, self._slices / len(self))
-
-    @property
-    def slices_a_frame(self) -> int:
-        """An answer is likeliest in the first views, so those get a region's worth of passes."""
-        return self._passes if self._views <= self.settings.eager_views else 1
 
     def restart(self, heading: tuple[float, float] | None) -> None:
         """`heading` is the base's yaw and its sigma, if a user gave one."""
@@ -65,7 +69,8 @@ class Search:
 
     def rest(self) -> None:
         """The pose is known."""
-        self.heading, self._views, self._slices = None, 0, 0
+        self.heading = None
+        self._slices = self._first_pass = 0
 
     def start_near(self, pose: Array) -> None:
         local = se2.between(self.frame.pose, pose)[:2]
@@ -76,7 +81,7 @@ class Search:
         """Go on with a newer view, which is given to each pass over each region at most once."""
         self._observations, self._tried = observations, set[tuple[int, int]]()
         self._passes = len(observations.passes(self._region(0, 0.0))) if observations else 0
-        self.remaining, self._views = len(self) * self._passes, self._views + bool(observations)
+        self._for_look_alikes = math.inf  # slices left
         if self.heading:
             self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
 
@@ -91,11 +96,14 @@ class Search:
         number, leader = self._turn % len(self), leader if leader and leader.ratio > 0 else None
         region = self._region(number, seen.viewpoint[2])
         found = self._born(seen, self._peaks(seen, number, region, leader), region, leader)
-        self._turn, self._slices, self.remaining = self._turn + 1, self._slices + 1, self.remaining - 1
+        if (self._slices + 1) % len(self) == 0:
+            self._first_pass += self._depth
+        self._turn, self._slices = self._turn + 1, self._slices + 1
         fitting = [each for each in found if each.ratio > self._chance]
         if best := max(filter(None, (leader, *fitting)), key=lambda each: each.peak, default=None):
             found += self._look_alikes(seen, best, found, region)
-            self.remaining = min(self.remaining, len(self) - 1) if best is leader else len(self) - 1
+            self._for_look_alikes = min(self._for_look_alikes if best is leader else math.inf, len(self))
+        self._for_look_alikes -= 1
         return found
 
     def twins(self, earlier: Update, pose: Array) -> list[Update]:
@@ -118,17 +126,24 @@ class Search:
         """The log-likelihood ratio at which a place that is found is as likely as not."""
         return -math.log(self.settings.map_probability)
 
+    @property
+    def _depth(self) -> int:
+        """The passes in a slice. An answer is likeliest early, but a large map needs its quick passes first."""
+        if (laps := self._slices // len(self)) >= self.settings.eager_laps:
+            return 1
+        return self._passes if len(self) == 1 else min(2**laps, self._passes)
+
     def _peaks(self, seen: Observations, number: int, region: Region, leader: Update | None) -> list[Peak]:
-        passes, found, peaks = list(enumerate(seen.passes(region))), {}, []
-        first = 0 if leader else self._slices // len(self) % len(passes)
+        passes, found, peaks, left = list(enumerate(seen.passes(region))), {}, [], self._depth
+        first = 0 if leader else self._first_pass % len(passes)
         for index, (n, one) in passes[first:] + passes[:first]:
             if (number, index) not in self._tried:
                 self._tried.add((number, index))
                 found[n] = [each for each in one() if self.frame.beyond_the_edge(each.mean) < self.margin]
-                peaks = seen.ranked(found)
+                peaks, left = seen.ranked(found), left - 1
             ratios = {peak.measurement: peak.ratio(self._log_volume(region)) for peak in reversed(peaks)}
             is_ample = max(ratios.get(n, 0), leader.alone.get(n, 0) if leader else 0) > self.settings.ample_ratio
-            if is_ample or not (leader or max(ratios.values(), default=0) > self._chance):
+            if is_ample or not (left > 0 or leader or max(ratios.values(), default=0) > self._chance):
                 break
         return peaks
 

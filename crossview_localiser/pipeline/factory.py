@@ -154,7 +154,7 @@ class Factory:
                 f"{camera_height:.2f} m high sees: use a finer map, or measurement=auto"
             )
         if "landmarks" in names and site.rocks:
-            found.append(Landmarks(site.rocks, camera_height, site.elevation))
+            found.append(Landmarks(site.rocks, camera_height, site.elevation, settings.threads))
         if "birdseye" in names and site.aerial and self.embedder:
             found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation, settings.threads))
         elif "birdseye" in names and site.aerial:

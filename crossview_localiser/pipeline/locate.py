@@ -23,7 +23,7 @@ def locate(localiser: Localiser, view: View, most: int = 10) -> tuple[list[Place
     """Distinct places, best first, and whether the best would be published on this view alone."""
     localiser.search.use(localiser.channels[view.source].observe(view), Gaussian(np.zeros(3), np.zeros((3, 3))))
     found, localiser.belief = list[Hypothesis](), Belief(localiser.belief.settings)
-    while localiser.search.remaining:
+    while not localiser.search.is_done:
         found += (new := localiser.next_places())
         localiser.belief = localiser.belief.with_places(new, 0.0)
     poses = np.array([place.pose.mean for place in found]).reshape(-1, 3)

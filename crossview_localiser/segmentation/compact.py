@@ -34,7 +34,7 @@ def _by_hysteresis(chances: Array, sure: float) -> Array:
     rock = chances > 0.5
     count, blobs = cv2.connectedComponents(rock.view(np.uint8))
     pixels, flat = np.flatnonzero(rock), chances.ravel()
-    labels, is_sure = blobs.ravel()[pixels], np.zeros(count, bool)
+    labels, is_sure = np.asarray(blobs, np.int32).ravel()[pixels], np.zeros(count, bool)
     is_sure[labels[flat[pixels] > sure]] = True
     flat[pixels[~is_sure[labels]]] = 0.45
     return flat.reshape(chances.shape)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,11 +83,11 @@ class OdometryStream:
     def _jumps(self, stamp: float, pose: Array) -> bool:
         """Whether the step to `pose` is one that no rover makes, or lands at zero out of the blue."""
         stamps, samples = self.timeline.stamps, self.timeline.samples
-        elapsed, step, rate = stamp - stamps[-1], se2.difference(pose, samples[-1].published), self._velocity()
-        distance, turn, speed, spin = np.hypot(step[0], step[1]), abs(step[2]), np.hypot(rate[0], rate[1]), abs(rate[2])
-        at_zero = (
-            np.hypot(pose[0], pose[1]) < 0.01 + 1.5 * speed * elapsed and abs(pose[2]) < 0.02 + 1.5 * spin * elapsed
-        )
+        elapsed, (x, y, yaw), step = stamp - stamps[-1], pose.tolist(), se2.difference(pose, samples[-1].published)
+        distance, turn = math.hypot(step[0], step[1]), abs(step[2])
+        rate = self._velocity()
+        speed, spin = math.hypot(rate[0], rate[1]), abs(rate[2])
+        at_zero = math.hypot(x, y) < 0.01 + 1.5 * speed * elapsed and abs(yaw) < 0.02 + 1.5 * spin * elapsed
         if at_zero and len(samples) > 1 and (distance > 0.05 + 3 * speed * elapsed or turn > 0.2 + 3 * spin * elapsed):
             return True
         return bool(distance > 0.25 + (3 + 2 * speed) * elapsed or turn > 0.5 + 4 * elapsed)

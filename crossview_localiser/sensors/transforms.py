@@ -89,7 +89,7 @@ class TransformTree:
         for side, chain in enumerate(chains):
             for child in chain:
                 ends[side] = to_matrix(self._at(self._edges[child][1], stamp)) @ ends[side]
-        return np.asarray(np.linalg.inv(ends[0]) @ ends[1])
+        return np.asarray(np.linalg.solve(*ends)) if chains[0] else ends[1]
 
     def _chains(self, target: str, source: str) -> tuple[list[str], list[str]] | None:
         """The frames from each of the two up to, but without, their common ancestor."""

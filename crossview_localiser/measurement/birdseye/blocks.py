@@ -11,6 +11,7 @@ from crossview_localiser.measurement.birdseye.layout import Layout
 from crossview_localiser.measurement.birdseye.matching import BLOCK_UNIT, Blocks
 
 _PATCHES = 256
+_STRENGTHS = np.array([0.5, 1.0], np.float32)
 
 
 class Patches(NamedTuple):
@@ -42,9 +43,9 @@ def cut_blocks(layout: Layout, vectors: Array, patches: list[Patches]) -> Blocks
     centres = np.column_stack([energy.sum(axis=axis) @ steps for axis in (1, 2)]) / energy.sum(axis=(1, 2))[:, None]
     chance = np.empty((len(cut), 2))
     for level, (samples, mean_square) in enumerate(patches[: len(vectors)]):
-        scores = np.multiply.outer([0.5, 1.0], (samples @ flat[levels == level].T).T)
+        scores = np.multiply.outer(_STRENGTHS, (samples @ flat[levels == level].T).T)
         # So few samples miss a Gaussian's tail, and sparse ground has a heavier one.
-        tail = np.maximum(0.5 * np.square(scores).mean(axis=2), np.log(np.exp(scores).mean(axis=2)))
+        tail = np.maximum(0.5 * np.square(scores).mean(axis=2), np.log(np.exp(scores.clip(max=80)).mean(axis=2)))
         chance[levels == level] = tail.T / mean_square
     small = (flat * BLOCK_UNIT).astype(np.int16)
     return Blocks(small, levels, layout.scales[levels], layout.corners, centres, layout.modes, chance)

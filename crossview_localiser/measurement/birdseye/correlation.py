@@ -72,8 +72,8 @@ def _peaks(scores: Array, turn: int, radius: int, shape: Array) -> Array:
     ranks = scores.view(np.int32)  # positive floats sort as their bits do, and integers are quicker to compare
     maxima = np.array([_largest(row) for row in ranks])
     for n in range(_PEAKS):
-        v = maxima.argmax()
-        u = ranks[v].argmax()
+        v = int(maxima.argmax())
+        u = int(ranks[v].argmax())
         peaks[n, 0], peaks[n, 1] = scores[v, u] / side**2, turn
         for row in range(max(v - 2, 0), min(v + 3, side)):
             ranks[row, max(u - 2, 0) : u + 3] = 0

@@ -16,8 +16,10 @@ from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.guesses import copies, guess_poses, rocks_within
 from crossview_localiser.measurement.measurement import Pass, Region, Review, distinct
 from crossview_localiser.sensors.view import View
+from crossview_localiser.threads import in_parallel
 
 _SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
+_BATCH = 64  # poses for a thread, at least
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
 _TELLING = 8  # fewer matches may be just those that happen to suit a wrong calibration
 _BEYOND_RIVALS = 12.0  # a prediction that grows into a fit this good needs no other guesses
@@ -32,9 +34,11 @@ _EXCUSE = -0.3
 class Landmarks:
     is_quick = True
 
-    def __init__(self, rocks: RockMap, camera_height: float, elevation: Elevation | None = None) -> None:
+    def __init__(
+        self, rocks: RockMap, camera_height: float, elevation: Elevation | None = None, threads: int = 1
+    ) -> None:
         self.catalogue = build_catalogue(rocks, camera_height, elevation)
-        self.origin, self.elevation = rocks.frame.pose, elevation
+        self.origin, self.elevation, self.threads = rocks.frame.pose, elevation, threads
         self.units = np.array([camera_height, camera_height, 1.0])
         self.convergence_radius = 0.3 * camera_height + rocks.frame.resolution
         self.floor = float(np.hypot(0.004 * camera_height, 0.13 * rocks.frame.resolution)), 0.001
@@ -195,10 +199,16 @@ class LandmarkObservation:
         states[:, :3] = poses
         if pairs is not None:
             np.put_along_axis(matches, pairs[:, ::2], pairs[:, 1::2], axis=1)
-        scores = matching.fit(
-            self.blobs, self.source.catalogue, states, covariances, self._sigmas, self._grounds(poses), matches, give_up
-        )
-        return scores, states, matches
+        rocks, grounds, threads = self.source.catalogue, self._grounds(poses), self.source.threads
+        size = max(_BATCH, -(-len(poses) // (4 * threads)))
+
+        def fit(at: slice) -> Array:
+            return matching.fit(
+                self.blobs, rocks, states[at], covariances[at], self._sigmas, grounds[at], matches[at], give_up
+            )
+
+        batches = [slice(first, first + size) for first in range(0, len(poses) + 1, size)]
+        return np.concatenate(in_parallel(fit, batches, threads)), states, matches
 
     def _grounds(self, poses: Array) -> Array:
         """The height under each pose and, where no IMU gives the deck's lean, the ground's gradient."""

@@ -34,7 +34,9 @@ def run(settings: Settings, metres: float) -> dict[str, Any]:
             write_image(folder / f"{tick}.png", image)
         for name, side in (("small", metres / 10**0.5), ("large", metres)):
             picture, corner = _surrounded(scenario.aerial.image, round(side / resolution))
-            frame = MapFrame(*picture.shape[1::-1], resolution, (-corner[0] * resolution, -corner[1] * resolution, 0.0))
+            frame = MapFrame(
+                len(picture), len(picture), resolution, (-corner[0] * resolution, -corner[1] * resolution, 0.0)
+            )
             write_map(path := folder / f"{name}.yaml", picture, frame)
             preparing, watch, right = Stopwatch(), Stopwatch(), 0
             preparing(crossview, "prepare", "--map", path)

@@ -39,8 +39,9 @@ def run(factory: Factory, side: int, frames: int = 40) -> dict[str, Any]:
         megabytes, watch = tracemalloc.get_traced_memory()[1] / 2**20, Stopwatch()
         tracemalloc.stop()
         for view, _ in steps[:3]:
+            localiser.start()
             localiser.search.use(localiser.channels[0].observe(view), localiser.motion.still.motion)
-            while localiser.search.remaining:
+            while not localiser.search.is_done:
                 watch(localiser.next_places)
         results[name] = {"whole_map_s": sum(watch.seconds) / 3, "a_frame_s": watch.median, "memory_mb": megabytes}
 

@@ -98,7 +98,8 @@ def _recorded_pairs(
     """One pair for each frame that has a true pose and has moved on from the last."""
     cutter, last, stretch = None, np.array([np.inf, np.inf, 0]), aerial.frame.to_ground
     site = at_true_scale(SiteMap(aerial.frame, factory.rock_map(aerial), aerial))
-    assert site.aerial and site.rocks
+    assert site.aerial
+    assert site.rocks
     for _, view in views(recording, factory):
         if isinstance(view, str):
             continue
