@@ -111,7 +111,7 @@ class Belief:
         carried_off = float(np.logaddexp(0, log_sum(odds) + math.log(settings.kidnap_probability)))
         worst = math.log(settings.bad_view_probability)
         best_ratio = max((update.ratio for _, update in posteriors if update), default=0.0)
-        hypotheses = []
+        hypotheses, ceilings = [], []
         for old, (predicted, update) in zip(self.hypotheses, posteriors, strict=True):
             clearest = max(filter(None, (old.clearest, old.last)), key=lambda each: each.peak, default=None)
             new = replace(old, particles=predicted, log_odds=old.log_odds - carried_off, last=update, clearest=clearest)
@@ -121,23 +121,15 @@ class Belief:
                 anew = worst + gain if old.proven and old.log_odds <= 0 else -np.inf
                 odds_now = max(new.log_odds + gain * (1.0 if old.fresh else novelty), anew)
                 floor = update.floor + 0.8 * (old.floor - update.floor) if np.any(old.floor) else update.floor
-                # Where views contradict each other, it takes two in a row to settle the matter.
-                waits = old.ratio < _SLIGHT / 2 and odds_now > 0 and self._is_contested(old)
-                new = replace(
-                    new, particles=update.particles, log_odds=0.0 if waits else odds_now, floor=floor, fresh=waits
-                )
+                new = replace(new, particles=update.particles, log_odds=odds_now, floor=floor, fresh=False)
             elif update:
                 particles = update.particles if update.ratio > self.misfit else predicted
                 odds_now = new.log_odds + max(update.ratio, worst)
                 new = replace(new, particles=particles, log_odds=max(odds_now, worst) if old.proven else odds_now)
-            if sees and _is_abrupt(old, new):
-                new = replace(new, log_odds=min(new.log_odds, -math.log(settings.max_risk) - _SLIGHT / 2))
             hypotheses.append(new)
-        # Nor may a place pull ahead of one that fitted this view better, and waits.
-        held = max((each.ratio for each in hypotheses if each.fresh and not each.log_odds), default=0.0)
-        return self._settled(
-            [replace(each, log_odds=min(each.log_odds, 0)) if 0 < each.ratio < held else each for each in hypotheses]
-        )
+            if (ceiling := self._ceiling(old, new, sees)) < new.log_odds:
+                ceilings.append((ceiling, new.ratio))
+        return self._settled([self._under(ceilings, each) for each in hypotheses])
 
     def with_places(self, found: list[Hypothesis], share: float) -> "Belief":
         """After a search of a share of the map, in the view of the last update."""
@@ -166,6 +158,23 @@ class Belief:
         rng = np.random.default_rng(0)  # looking must not disturb the filter
         clouds = [each.particles.resampled(200 // (1 + rank), rng) for rank, each in enumerate(self.hypotheses)]
         return np.concatenate([np.zeros((0, 3)), *(cloud.poses for cloud in clouds)])
+
+    def _ceiling(self, old: Hypothesis, new: Hypothesis, sees: bool) -> float:
+        """The log odds that a place may have if this view, which may be a stray one, breaks with the last.
+
+        Views overlap, so a true fit comes and goes gradually, and stays near its prediction.
+        """
+        if old.ratio < _SLIGHT / 2 and new.ratio > 0 and self._is_contested(old):
+            return 0.0
+        vanished, leapt = old.ratio > _CLEAR and new.ratio < _SLIGHT, old.proven and new.last and new.last.is_leap
+        return -math.log(self.settings.max_risk) - _SLIGHT / 2 if sees and (vanished or leapt) else np.inf
+
+    def _under(self, ceilings: list[tuple[float, float]], place: Hypothesis) -> Hypothesis:
+        """One place's ceiling also holds for all that did not fit clearly better, or it would break a tie."""
+        shared = [ceiling for ceiling, ratio in ceilings if self._beyond_a_tie(place.ratio, ratio) <= 0]
+        if (ceiling := min(shared, default=np.inf)) >= place.log_odds:
+            return place
+        return replace(place, log_odds=ceiling, fresh=place.fresh or not ceiling)
 
     def _is_contested(self, place: Hypothesis) -> bool:
         others = (each for each in self.hypotheses if each is not place)
@@ -231,8 +240,3 @@ class Belief:
             # A look-alike may drop out through one bad fit. Whichever place is left must then look for it again.
             kept = [replace(each, unsearched=1.0) for each in kept]
         return replace(self, hypotheses=tuple(kept))
-
-
-def _is_abrupt(old: Hypothesis, new: Hypothesis) -> bool:
-    """Views overlap, so a fit fades gradually and stays near its prediction. A kidnap or a stray frame does neither."""
-    return (old.ratio > _CLEAR and new.ratio < _SLIGHT) or bool(old.proven and new.last and new.last.is_leap)

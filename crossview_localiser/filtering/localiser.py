@@ -154,7 +154,7 @@ class Localiser:
     def _posterior(self, old: Hypothesis, step: Step, seen: Observations | None) -> tuple[Particles, Update | None]:
         """The particles to go on with if the view does not fit, and the update by the view."""
         counts = self._counts
-        if self._guided and old.is_weak and old.last:
+        if self._guided and old.is_weak and old.last and not self.search.is_eager:
             counts, seen = (counts[0] // 2, counts[0]), seen and seen.only(old.last.strongest)
         weighed = None
         if seen and self._guided:

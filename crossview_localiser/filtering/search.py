@@ -57,6 +57,11 @@ class Search:
         return len(self._tried) == len(self) * self._passes
 
     @property
+    def is_eager(self) -> bool:
+        """An answer is likeliest in the first laps of the map, so those are not sparing with time."""
+        return self._slices < self.settings.eager_laps * len(self)
+
+    @property
     def covered(self) -> float:
         """The share of the map that has been searched since the pose was last known."""
         return min(1.0, self._slices / len(self))
@@ -128,10 +133,10 @@ class Search:
 
     @property
     def _depth(self) -> int:
-        """The passes in a slice. An answer is likeliest early, but a large map needs its quick passes first."""
-        if (laps := self._slices // len(self)) >= self.settings.eager_laps:
+        """The passes in a slice. A large map needs its quick passes first."""
+        if not self.is_eager:
             return 1
-        return self._passes if len(self) == 1 else min(2**laps, self._passes)
+        return self._passes if len(self) == 1 else min(2 ** (self._slices // len(self)), self._passes)
 
     def _peaks(self, seen: Observations, number: int, region: Region, leader: Update | None) -> list[Peak]:
         passes, found, peaks, left = list(enumerate(seen.passes(region))), {}, [], self._depth

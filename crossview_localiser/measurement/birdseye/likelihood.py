@@ -17,9 +17,9 @@ from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.blocks import Patches, cut_blocks, random_patches
 from crossview_localiser.measurement.birdseye.features import Embedder, conditioned
 from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
-from crossview_localiser.measurement.birdseye.guesses import Index, Sweep
+from crossview_localiser.measurement.birdseye.guesses import Index
 from crossview_localiser.measurement.birdseye.layout import lay_out
-from crossview_localiser.measurement.birdseye.search import SIDE, ViewSearch, Window
+from crossview_localiser.measurement.birdseye.search import SIDE, Trial, ViewSearch, Window
 from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.measurement.measurement import Pass, Region, Review
 from crossview_localiser.sensors.view import View
@@ -101,7 +101,7 @@ class BirdseyeObservation:
         return self._kept([self.fitter.fit(self.fitter.prior(local), local)])
 
     def passes(self, region: Region) -> list[Pass]:
-        return [partial(self._pass, region, sweep) for sweep in self._search.sweeps(self._window(region))]
+        return [partial(self._pass, region, trial) for trial in self._search.trials(self._window(region))]
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
         local = se2.between(self.source.origin, pose) / self._units
@@ -113,9 +113,9 @@ class BirdseyeObservation:
     def distortion(self, pose: Array) -> Distortion:
         return self.fitter.distortion(se2.between(self.source.origin, pose) / self._units)
 
-    def _pass(self, region: Region, sweep: Sweep) -> list[Gaussian]:
+    def _pass(self, region: Region, trial: Trial) -> list[Gaussian]:
         source, window = self.source, self._window(region)
-        fits = self._search.run(window, sweep)
+        fits = self._search.run(window, trial)
         # The best place may be true and the next its look-alike. The third shows what a coincidence scores here,
         # which should be less than the log of the number of places that were tried. One pass may miss the worst.
         for third in fits[2:3]:

@@ -5,7 +5,8 @@ Poses are the camera's, in the units of `fitting`.
 
 import math
 from collections import defaultdict
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,15 +23,28 @@ from crossview_localiser.threads import in_parallel
 
 SIDE = 512  # pixels a side of a region, at most, at the level that is searched first
 _PLACES = 6
-# From the quickest: the level, counted from that one; pooling; tilts; how many guesses are sifted, and fitted.
-_PASSES = (
-    (0, 2, range(1), 24, 5),
-    (0, 2, range(1, 5), 70, 3),
-    (1, 1, range(3), 80, 3),
-    (-1, 2, range(1), 30, 2),
-    (1, 1, range(3, 5), 70, 3),
-    (0, 1, range(1), 40, 2),
-    *((-1, 2, range(tilt, tilt + 1), 20, 2) for tilt in range(1, 5)),
+
+
+class Trial(NamedTuple):
+    """One pass."""
+
+    sweep: Sweep
+    sifted: range  # the ranks of its guesses that get a quick fit
+    fitted: int  # how many of those get a full one
+
+
+# From the quickest, with levels counted from the first. On poor ground the truth may be far down the guesses.
+_TRIALS = (
+    Trial(Sweep(0, 2, range(1)), range(24), 5),
+    Trial(Sweep(0, 2, range(1, 5)), range(70), 3),
+    Trial(Sweep(1, 1, range(3)), range(80), 3),
+    Trial(Sweep(-1, 2, range(1)), range(40), 2),
+    Trial(Sweep(0, 2, range(1)), range(24, 130), 2),
+    Trial(Sweep(1, 1, range(3, 5)), range(70), 3),
+    Trial(Sweep(0, 1, range(1)), range(50), 2),
+    *(Trial(Sweep(-1, 2, range(tilt, tilt + 1)), range(20), 2) for tilt in range(1, 5)),
+    Trial(Sweep(0, 2, range(1, 5)), range(70, 160), 2),
+    Trial(Sweep(1, 1, range(3)), range(80, 160), 2),
 )
 
 
@@ -50,48 +64,42 @@ class ViewSearch:
         """`vectors` is (levels, rows, columns, channels)."""
         self._fitter, self._vectors, self._index, self._threads = fitter, vectors, index, threads
         self._templates: dict[tuple[Sweep, bytes], Template] = {}
-        self._fits, self._swept = defaultdict[Window, list[Fit]](list), defaultdict[Window, set[Sweep]](set)
-        self._bars = defaultdict[Sweep, list[float]](list)  # the best ratios that sifting has given, in any window
+        self._fits, self._tried = defaultdict[Window, list[Fit]](list), defaultdict[Window, set[Trial]](set)
+        self._bars = defaultdict[Trial, list[float]](list)  # the best ratios that sifting has given, in any window
 
-    def sweeps(self, window: Window) -> dict[Sweep, tuple[int, int]]:
-        """Each with how many of its guesses are sifted, and fitted."""
-        sides = math.sqrt((window.bottom - window.top) * (window.right - window.left)) / np.array(
-            self._index.atlas.pixels
-        )
-        first = min(int((sides > SIDE).sum()), len(self._vectors) - 1)
-        return {
-            Sweep(first + step, pool, tilts): (sifted, fitted)
-            for step, pool, tilts, sifted, fitted in _PASSES
-            if 0 <= first + step < len(self._vectors)
-        }
+    def trials(self, window: Window) -> list[Trial]:
+        side = math.sqrt((window.bottom - window.top) * (window.right - window.left))
+        first = min(sum(side > SIDE * pixel for pixel in self._index.atlas.pixels), len(self._vectors) - 1)
+        moved = (each._replace(sweep=replace(each.sweep, level=first + each.sweep.level)) for each in _TRIALS)
+        return [each for each in moved if 0 <= each.sweep.level < len(self._vectors)]
 
     def is_done(self, window: Window) -> bool:
-        return len(self._swept[window]) == len(self.sweeps(window))
+        return len(self._tried[window]) == len(self.trials(window))
 
-    def run(self, window: Window, sweep: Sweep) -> list[Fit]:
-        """The best places that this and the earlier sweeps have found in a window."""
-        guesses, (sifted, fitted) = self._guesses(window, sweep), self.sweeps(window)[sweep]
-        starts = self._fitter.guessed(guesses, _distinct(guesses, sifted))
-        fits = self._fits[window] + self._fitted(starts, sweep, fitted)
+    def run(self, window: Window, trial: Trial) -> list[Fit]:
+        """The best places that this and the earlier passes have found in a window."""
+        guesses = self._guesses(window, trial.sweep)
+        starts = self._fitter.guessed(guesses, _distinct(guesses, trial.sifted.stop)[trial.sifted.start :])
+        fits = self._fits[window] + self._fitted(starts, trial)
         poses, ratios = np.array([fit.posterior.mean for fit in fits]), np.array([fit.ratio for fit in fits])
         self._fits[window] = [fits[n] for n in distinct(poses.reshape(-1, 3), ratios, 1.0, 0.25, _PLACES)]
-        self._swept[window].add(sweep)
+        self._tried[window].add(trial)
         return self._fits[window]
 
     def look_alikes(self, window: Window, pose: Array) -> list[Fit]:
         """A search with the map's own embedding in place of the view's, which needs no tilt and has no noise."""
-        sweep = next(iter(self.sweeps(window)))
-        guesses = self._guesses(window, sweep, pose)
+        trial = self.trials(window)[0]
+        guesses = self._guesses(window, trial.sweep, pose)
         priors = [Gaussian.around(guesses.poses[n], 0.2, 0.06) for n in _distinct(guesses, _PLACES)]
-        return self._fitted([self._fitter.prior(prior) for prior in priors], sweep, 4)
+        return self._fitted([self._fitter.prior(prior) for prior in priors], trial)
 
-    def _fitted(self, starts: list[State], sweep: Sweep, most: int) -> list[Fit]:
+    def _fitted(self, starts: list[State], trial: Trial) -> list[Fit]:
         """Full fits of the starts that do best in a quick one, unless other windows have had enough that did better."""
-        fitter, bar, finest = self._fitter, self._bars[sweep], max(sweep.level + sweep.pool - 2, 0)
+        fitter, bar, finest = self._fitter, self._bars[trial], max(trial.sweep.level + trial.sweep.pool - 2, 0)
         rough = in_parallel(lambda start: fitter.match(start, 1, -5.0, finest), starts, self._threads)
         poses, ratios = np.array([state[:3] for _, (state, _) in rough]), np.array([ratio for ratio, _ in rough])
         least = sorted(bar)[-2 * _PLACES] if len(bar) >= 2 * _PLACES else -np.inf
-        best = [n for n in distinct(poses, ratios, 0.1, 0.03, most) if ratios[n] > least]
+        best = [n for n in distinct(poses.reshape(-1, 3), ratios, 0.1, 0.03, trial.fitted) if ratios[n] > least]
         bar += ratios[best].tolist()
         return in_parallel(
             lambda n: fitter.fit(starts[n], Gaussian.around(starts[n][0][:3], 0.5, 0.15)), best, self._threads
