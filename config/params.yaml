@@ -61,10 +61,12 @@
       check_period: 0.1               # seconds between the frames that are segmented and weighed
       ample_ratio: 30.0               # log-likelihood ratio from which one measurement is used alone
       max_hypotheses: 8
+      max_weak_hypotheses: 3
+      eager_laps: 8
     gate:
       max_yaw_sigma_deg: 8.5
       coasting_factor: 3.0            # times the convergence radius, on measured motion
-      variance_factor: 1.8
+      variance_factor: 1.4
     health:
       frozen_after: 1.0               # seconds
       silent_after: 5.0

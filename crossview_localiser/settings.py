@@ -118,13 +118,15 @@ class BeliefSettings(_Group):
     ample_ratio: float = _setting(30.0, "The log-likelihood ratio from which one measurement is used alone", gt=0)
     eager_laps: int = _setting(8, "Searches of the whole map in vain, before the next make one pass a frame", ge=0)
     max_hypotheses: int = _setting(8, "Places that are followed at once", ge=2, le=100)
-    max_weak_hypotheses: int = _setting(3, "How many of them may be less likely than not", ge=0, le=100)
+    max_weak_hypotheses: int = _setting(
+        3, "How many of them may be less likely than not, after the eager laps", ge=0, le=100
+    )
 
 
 class GateSettings(_Group):
     max_yaw_sigma_deg: float = _setting(8.5, "No pose is given with a heading less sure than this", gt=0)
     coasting_factor: float = _setting(3.0, "Convergence radii to which a pose may spread on measured motion", ge=1)
-    variance_factor: float = _setting(1.8, "Multiplies the particles' covariance", ge=1)
+    variance_factor: float = _setting(1.4, "Multiplies the particles' covariance", ge=1)
 
 
 class HealthSettings(_Group):
@@ -148,7 +150,7 @@ class Settings(_Group):
     motion: Literal["auto", "odometry", "visual", "constant_velocity"] = _setting("auto", "The source of motion")
     filter: Literal["guided", "bootstrap"] = _setting("guided", "bootstrap is the plain filter of Holden et al.")
     runtime: RuntimeName = _setting("auto", "What runs the networks")
-    threads: int = _setting(2, "For each process's networks", ge=1, le=256)
+    threads: int = _setting(2, "For each process's networks and searches", ge=1, le=256)
     min_particles: int = _setting(200, "For each hypothesis, while the view is sharp", ge=10, le=MAX_PARTICLES)
     max_particles: int = _setting(1000, "For each hypothesis", ge=10, le=MAX_PARTICLES)
     random_seed: int = _setting(0, "Of the filter", ge=0)

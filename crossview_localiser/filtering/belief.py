@@ -44,7 +44,7 @@ class Hypothesis:
 
     @property
     def is_weak(self) -> bool:
-        """Most such places are coincidences, and get little of the filter's time."""
+        """Most such places are coincidences, and a long search gives them little time."""
         return self.log_odds < 0 and not self.proven and not self.fresh
 
     def is_at(self, other: "Hypothesis") -> bool:
@@ -143,6 +143,13 @@ class Belief:
         ]
         return belief._settled(searched)
 
+    def thinned(self) -> "Belief":
+        """With only the few weak hypotheses that have some hope."""
+        hopeless = 2 * math.log(self.settings.map_probability)
+        weak = [each for each in self.hypotheses if each.is_weak and each.log_odds > hopeless]
+        hopeful = weak[: self.settings.max_weak_hypotheses]
+        return replace(self, hypotheses=tuple(each for each in self.hypotheses if not each.is_weak or each in hopeful))
+
     def doubted(self) -> "Belief":
         """After a time without views: each place has to be confirmed by a new one."""
         excess = max(0.0, self.best.log_odds) if self.best else 0.0
@@ -211,12 +218,6 @@ class Belief:
         tolerance = self.settings.look_alike_tolerance * max(ratio, other) + 1
         return math.copysign(max(0.0, abs(ratio - other) - tolerance), ratio - other)
 
-    def _has_room(self, kept: list[Hypothesis], new: Hypothesis) -> bool:
-        if new.is_weak and new.log_odds < 2 * math.log(self.settings.map_probability):
-            return False
-        weak = sum(each.is_weak for each in (*kept, new))
-        return len(kept) < self.settings.max_hypotheses and weak <= self.settings.max_weak_hypotheses
-
     def _settled(self, hypotheses: list[Hypothesis], ranked: bool = False) -> "Belief":
         """Drop those that are hopeless or repeat a better one. Unless only `ranked`, also note what has been proved."""
         kept: list[Hypothesis] = []
@@ -229,7 +230,7 @@ class Belief:
                         unsearched=min(kept[same].unsearched, each.unsearched),
                         proven=kept[same].proven or each.proven,
                     )
-                elif each.proven or self._has_room(kept, each):
+                elif len(kept) < self.settings.max_hypotheses or each.proven:
                     kept.append(each)
         belief = replace(self, hypotheses=tuple(kept))
         if ranked or not kept:

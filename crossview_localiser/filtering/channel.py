@@ -14,7 +14,7 @@ from crossview_localiser.settings import Settings
 
 _FAILURE = 0.003, 0.1, 0.6  # that a measurement fails while another works: at least, at first and at most
 _ALL_AGAIN = 48  # views that count, between those that every measurement sees
-_CALIBRATE = 3, 6  # and between those that teach the calibration: at first, and later
+_CALIBRATE = 3, 6  # and between those that get a full look for the calibration: at first, and later
 
 
 class Channel:
@@ -52,7 +52,7 @@ class Channel:
 
     def learn(self, view: View, fix: Update, novelty: float) -> Array | None:
         """From a view that confirmed the pose. If it taught the calibration, returns how that moves the base."""
-        teaches = self._is_to_calibrate or (self.calibration.is_young and self._lead is None)
+        teaches = self._is_to_calibrate or self.calibration.is_young
         self._counted, self._untaught = self._counted + 1, min(1.0, self._untaught + novelty)
         self.calibration.reach = fix.reach or self.calibration.reach
         if len(fix.working) > 1:

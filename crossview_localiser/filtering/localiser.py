@@ -177,7 +177,8 @@ class Localiser:
             return belief.with_places([], 1.0)
         if self.search.is_done or belief.is_settled(_CONVINCING):
             return belief
-        return belief.with_places(self.next_places(), 1 / len(self.search))
+        belief = belief.with_places(self.next_places(), 1 / len(self.search))
+        return belief if self.search.is_eager else belief.thinned()
 
     def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:
         """From a view that counted, learn the faults of the odometry, the measurements and the camera.

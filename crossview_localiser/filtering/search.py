@@ -18,8 +18,6 @@ from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
 from crossview_localiser.settings import BeliefSettings
 
-_REFINED = 2  # of a slice's places get a closer look though they fall short of chance
-
 
 class Search:
     """Regions are at most `side` metres across. `margin` is how far outside the map a camera still sees in."""
@@ -173,17 +171,13 @@ class Search:
             max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2,
             self._log_volume(region),
         )
-        born = []
-        for rank, peak in enumerate(peaks):
+        born, promising = [], -self._chance if self.is_eager else 0.0
+        for peak in peaks:
             pose = peak.pose
-            if self.frame.beyond_the_edge(pose.mean) > self.margin or not region.admits(
-                pose.mean[2] + seen.viewpoint[2]
-            ):
-                continue
-            if peak.score >= least and (
-                peak.ratio(volume) > self._chance or (rank < _REFINED and peak.ratio(volume) > 0)
-            ):
-                born.append(birth([*seen.propose(pose.widened(3)), pose], volume, seen, self._particles, self._rng))
-            else:
-                born.append(birth([pose], volume, seen.only(peak.measurement), self._particles // 2, self._rng))
+            if self.frame.beyond_the_edge(pose.mean) < self.margin and region.admits(pose.mean[2] + seen.viewpoint[2]):
+                if peak.score >= least and peak.ratio(volume) > promising:
+                    starts, by, count = [*seen.propose(pose.widened(3)), pose], seen, self._particles
+                else:
+                    starts, by, count = [pose], seen.only(peak.measurement), self._particles // 2
+                born.append(birth(starts, volume, by, count, self._rng))
         return born

@@ -108,4 +108,4 @@ def test_a_peak_whose_headings_wrap_around_cannot_invent_evidence(rng):
     indifferent = Peak(ridge)
     indifferent.log_likelihood = lambda poses: np.zeros(len(poses))
     assert observations(indifferent).propose(ridge) == []
-    assert birth(ridge, 7.0, observations(indifferent), 100, rng).ratio <= 1e-9
+    assert birth([ridge], 7.0, observations(indifferent), 100, rng).ratio <= 1e-9

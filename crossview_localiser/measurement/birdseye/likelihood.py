@@ -110,7 +110,9 @@ class BirdseyeObservation:
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
 
-    def distortion(self, pose: Array) -> Distortion:
+    def distortion(self, pose: Array) -> Distortion | None:
+        if len(self.vectors) < len(self.source.atlas.pixels):
+            return None  # near ground alone tells little
         return self.fitter.distortion(se2.between(self.source.origin, pose) / self._units)
 
     def _pass(self, region: Region, trial: Trial) -> list[Gaussian]:
