@@ -10,7 +10,7 @@
     motion: auto                      # auto, odometry, visual or constant_velocity
     filter: guided                    # or bootstrap, the paper's plain filter
     runtime: auto                     # auto, tensorrt, cuda, torch or cpu
-    threads: 2                        # for each node's networks
+    threads: 2                        # for each node's networks and searches
 
     global_frame_id: map
     odom_frame_id: odom
@@ -61,8 +61,8 @@
       check_period: 0.1               # seconds between the frames that are segmented and weighed
       ample_ratio: 30.0               # log-likelihood ratio from which one measurement is used alone
       max_hypotheses: 8
+      eager_laps: 8                   # searches of the map in vain, before each frame gets one pass
       max_weak_hypotheses: 3
-      eager_laps: 8
     gate:
       max_yaw_sigma_deg: 8.5
       coasting_factor: 3.0            # times the convergence radius, on measured motion

@@ -71,7 +71,7 @@ class Belief:
             "elsewhere": -best.log_odds,
             "rivals": log_sum(np.array([-np.inf, *(each.log_odds for each in self.hypotheses[1:])])) - best.log_odds,
             # Until it has been searched, any ground may hold a place that fits as well.
-            "unsearched": math.log(best.unsearched) - best.head_start if best.unsearched > 1e-9 else -np.inf,
+            "unsearched": math.log(best.unsearched) - best.head_start if best.unsearched else -np.inf,
         }
 
     @property
@@ -137,10 +137,10 @@ class Belief:
         for place in sorted(found, key=lambda each: -each.log_odds):
             belief = belief._with_place(place)
         # Look-alikes are sought only for a place that beats chance, so no other's rivals have been ruled out.
-        searched = [
-            replace(each, unsearched=max(0, each.unsearched - share) if each.log_odds > 0 or each.proven else 1.0)
-            for each in belief.hypotheses
-        ]
+        searched = []
+        for each in belief.hypotheses:
+            left = each.unsearched - share if each.unsearched > 1.5 * share else 0.0  # with nothing left by rounding
+            searched.append(replace(each, unsearched=left if each.log_odds > 0 or each.proven else 1.0))
         return belief._settled(searched)
 
     def thinned(self) -> "Belief":

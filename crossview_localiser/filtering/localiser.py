@@ -111,14 +111,16 @@ class Localiser:
         self.belief, self.update_requested = self.belief.doubted(), True
         return self.gate.report(math.nan, self.belief, self._first.health, self.motion.still, False, np.zeros((3, 3)))
 
-    def next_places(self) -> list[Hypothesis]:
-        """What the search finds in its next slice."""
+    def next_places(self) -> tuple[list[Hypothesis], float]:
+        """What the search finds in its next slice, and the share of the map that this has added to the searched."""
         settings, best, near = self._settings.belief, self.belief.best, self._vicinity
         leader = best if best and best.log_odds > 0 else None
         prior = math.log(settings.map_probability)
-        found = [(new.ratio + prior, new) for new in self.search.next(leader.last if leader else None)]
+        is_awaited = self.gate.state == "tracking" and self.belief.is_sure and best and best.ratio > _CONVINCING
+        updates, ends_region = self.search.next(leader.last if leader else None, hurried=bool(is_awaited))
+        found = [(new.ratio + prior, new) for new in updates]
         # This view alone may be too poor to show a look-alike, and the region still counts as searched.
-        if leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
+        if ends_region and leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
             twins = self.search.twins(leader.clearest, leader.pose.mean)
             found += [(max(new.ratio + prior, _CONVINCING), new) for new in twins]
         places = []
@@ -126,7 +128,7 @@ class Localiser:
             place = Hypothesis(new.particles, odds, self.radius, new, new.floor)
             is_hinted = near and math.dist(place.pose.mean[:2], near.mean[:2]) < 3 * near.sigma
             places.append(replace(place, head_start=math.log(settings.hint_odds)) if is_hinted else place)
-        return places
+        return places, ends_region / len(self.search)
 
     def _use(self, frame: MapFrame) -> None:
         self.radius = min(each.convergence_radius for each in self._first.measurements)
@@ -177,7 +179,7 @@ class Localiser:
             return belief.with_places([], 1.0)
         if self.search.is_done or belief.is_settled(_CONVINCING):
             return belief
-        belief = belief.with_places(self.next_places(), 1 / len(self.search))
+        belief = belief.with_places(*self.next_places())
         return belief if self.search.is_eager else belief.thinned()
 
     def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:

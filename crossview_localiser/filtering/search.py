@@ -68,7 +68,7 @@ class Search:
         """`heading` is the base's yaw and its sigma, if a user gave one."""
         self.rest()
         self.use(None, Gaussian(np.zeros(3), np.zeros((3, 3))))
-        self.heading = heading
+        self.heading, self._next_pass = heading, 0  # the latter in a region that a slice has left unfinished
 
     def rest(self) -> None:
         """The pose is known."""
@@ -88,17 +88,19 @@ class Search:
         if self.heading:
             self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
 
-    def next(self, leader: Update | None) -> list[Update]:
-        """The places that the next slice suggests, under an even prior over the whole map.
+    def next(self, leader: Update | None, hurried: bool) -> tuple[list[Update], bool]:
+        """The places that the next slice suggests under an even prior over the map, and whether it ended its region.
 
         They include any look-alikes of the best place so far, which is `leader` unless a better one turns up.
-        The search then goes just once more round the map, for that one's.
+        The search then goes just once more round the map, for that one's. If `hurried`, the slice is a single pass.
         """
         seen = self._observations
         assert seen
         number, leader = self._turn % len(self), leader if leader and leader.ratio > 0 else None
         region = self._region(number, seen.viewpoint[2])
-        found = self._born(seen, self._peaks(seen, number, region, leader), region, leader)
+        found = self._born(seen, self._peaks(seen, number, region, leader, hurried), region, leader)
+        if self._next_pass:
+            return found, False
         if (self._slices + 1) % len(self) == 0:
             self._first_pass += self._depth
         self._turn, self._slices = self._turn + 1, self._slices + 1
@@ -107,7 +109,7 @@ class Search:
             found += self._look_alikes(seen, best, found, region)
             self._for_look_alikes = min(self._for_look_alikes if best is leader else math.inf, len(self))
         self._for_look_alikes -= 1
-        return found
+        return found, True
 
     def twins(self, earlier: Update, pose: Array) -> list[Update]:
         """Where the present view puts the rover at each place that would have fitted an earlier view as well.
@@ -136,17 +138,23 @@ class Search:
             return 1
         return self._passes if len(self) == 1 else min(2 ** (self._slices // len(self)), self._passes)
 
-    def _peaks(self, seen: Observations, number: int, region: Region, leader: Update | None) -> list[Peak]:
+    def _peaks(
+        self, seen: Observations, number: int, region: Region, leader: Update | None, hurried: bool
+    ) -> list[Peak]:
         passes, found, peaks, left = list(enumerate(seen.passes(region))), {}, [], self._depth
-        first = 0 if leader else self._first_pass % len(passes)
-        for index, (n, one) in passes[first:] + passes[:first]:
+        first, self._next_pass = self._next_pass if leader else self._first_pass % len(passes), 0
+        for index, (n, one) in passes[first:] + ([] if leader else passes[:first]):
             if (number, index) not in self._tried:
                 self._tried.add((number, index))
                 found[n] = [each for each in one() if self.frame.beyond_the_edge(each.mean) < self.margin]
                 peaks, left = seen.ranked(found), left - 1
             ratios = {peak.measurement: peak.ratio(self._log_volume(region)) for peak in reversed(peaks)}
             is_ample = max(ratios.get(n, 0), leader.alone.get(n, 0) if leader else 0) > self.settings.ample_ratio
-            if is_ample or not (left > 0 or leader or max(ratios.values(), default=0) > self._chance):
+            beats_chance = max(ratios.values(), default=0) > self._chance
+            if is_ample or not (left > 0 or leader or beats_chance):
+                break
+            if hurried and not beats_chance:
+                self._next_pass = (index + 1) % len(passes)
                 break
         return peaks
 
@@ -154,9 +162,8 @@ class Search:
         lead, places = best.lead(self.settings.ample_ratio), [each.particles.gaussian for each in (best, *known)]
         measurements = [n for n, working in best.working.items() if working > 0.5] if lead is None else [lead]
         alike = seen.look_alikes(places[0].mean, measurements, region)
-        return self._born(
-            seen, [new for new in alike if not any(new.pose.overlaps(old, 3) for old in places)], region, best
-        )
+        unknown = [new for new in alike if not any(new.pose.overlaps(old, 3) for old in places)]
+        return self._born(seen, unknown, region, best)
 
     def _region(self, number: int, camera_yaw: float) -> Region:
         (left, bottom), (right, top) = self._corners[number], self._corners[number] + self._size
@@ -167,11 +174,8 @@ class Search:
 
     def _born(self, seen: Observations, peaks: list[Peak], region: Region, best: Update | None) -> list[Update]:
         """Those of the `peaks`, best first, that might rival the best get a closer look by every measurement."""
-        least, volume = (
-            max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2,
-            self._log_volume(region),
-        )
-        born, promising = [], -self._chance if self.is_eager else 0.0
+        least = max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2
+        born, volume, promising = [], self._log_volume(region), -self._chance if self.is_eager else 0.0
         for peak in peaks:
             pose = peak.pose
             if self.frame.beyond_the_edge(pose.mean) < self.margin and region.admits(pose.mean[2] + seen.viewpoint[2]):

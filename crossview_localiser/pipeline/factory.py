@@ -177,7 +177,7 @@ class Factory:
         return names
 
     def prepare(self, path: Path) -> None:
-        """Leave a map's rocks in the cache, and its embedding at each level that a camera of any height may use."""
+        """Leave a map's rocks and their outlines in the cache, and its embedding at each level that a camera of any height may use."""
         site = at_true_scale(self.site(path))
         if site.rocks:
             outlines(site.rocks)
@@ -191,7 +191,7 @@ class Factory:
         site = SiteMap(frame, RockMap.from_mask(rock, frame), AerialMap.from_image(image, frame))
         if self.encoder is None or self.encoder.is_small:
             channel = Channel(self.settings, self.measurements(site, 1.0, self.settings.measurements), 1.0)
-            localiser = Localiser(self.settings, frame, {0: channel})
+            localiser = Localiser(self.settings.changed({"belief.eager_laps": 0}), frame, {0: channel})
             localiser.start(localiser.hint((2.0, 4.0, 0.0)))
             localiser.step(View(0.0, rock, Camera.ideal(160, 160, 1.5), Mount(1.0, 0.5), image=image))
 

@@ -24,7 +24,7 @@ def locate(localiser: Localiser, view: View, most: int = 10) -> tuple[list[Place
     localiser.search.use(localiser.channels[view.source].observe(view), Gaussian(np.zeros(3), np.zeros((3, 3))))
     found, localiser.belief = list[Hypothesis](), Belief(localiser.belief.settings)
     while not localiser.search.is_done:
-        found += (new := localiser.next_places())
+        found += (new := localiser.next_places()[0])
         localiser.belief = localiser.belief.with_places(new, 0.0)
     poses = np.array([place.pose.mean for place in found]).reshape(-1, 3)
     scores = np.array([place.log_odds for place in found])

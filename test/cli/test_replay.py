@@ -15,7 +15,7 @@ from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.bag_writer import write_bag
-from crossview_localiser.io.images import read_image, read_mask, write_image
+from crossview_localiser.io.images import read_image, read_mask, read_pixels, write_image
 from crossview_localiser.io.maps import write_map
 from crossview_localiser.io.trajectories import read_trajectory, write_tum
 from crossview_localiser.pipeline import replay as core
@@ -158,6 +158,12 @@ def test_a_stretched_projection_gives_poses_in_its_own_coordinates(replay, cross
     arguments += ["--set=measurement=landmarks", *(f"--set=camera.{name}={value}" for name, value in mount.items())]
     best = crossview.json("locate", *arguments)["poses"][0]
     assert distance((best["x"], best["y"]), own[50]) < 0.06
+
+    plain = drive / "map.yaml", drive / "truth" / "poses.tum"
+    for name, files in (("stretched", (site, truth)), ("plain", plain)):
+        crossview("dataset", "--drive", drive / "bag", *files, "--pixels=64", "--out", tmp_path / name)
+    patches = [read_pixels(max((tmp_path / name).glob("*/*-rgb.png"))) for name in ("stretched", "plain")]
+    assert np.corrcoef([patch.ravel() for patch in patches])[0, 1] > 0.99
 
 
 def test_a_restart_nans_glare_and_black_frames_give_no_wrong_pose(replay, images, tmp_path):

@@ -12,7 +12,7 @@ from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.sensors.recording import Recording
-from crossview_localiser.sensors.topics import Topics
+from crossview_localiser.sensors.topics import Topics, _cameras
 from crossview_localiser.settings import Settings
 
 
@@ -119,6 +119,11 @@ def test_several_cameras_are_listed_until_one_is_chosen(tmp_path):
     assert len(stamps(bag, Topics(("camera/image_raw",)))) == 6
     with pytest.raises(CrossviewError, match="has no /left"):
         stamps(bag, Topics(("/left",)))
+
+
+def test_the_localisers_own_pictures_are_not_taken_for_cameras():
+    own = ["rock_mask", "rock_mask2", "overlay", "overlay2", "overlay2/compressed", "aerial_view"]
+    assert _cameras(None, ["/camera/image_raw", *(f"/crossview/{name}" for name in own)]) == ["/camera/image_raw"]
 
 
 def test_what_is_not_a_bag_or_has_no_camera(tmp_path):

@@ -12,6 +12,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import Elevation, RockMap
+from crossview_localiser.measurement.landmarks import catalogue
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.likelihood import LandmarkObservation, Landmarks
@@ -112,3 +113,12 @@ def test_an_elevation_model_explains_rough_ground():
         views = (observed(masks, tick, elevation) for tick in range(0, 120, 15))
         fits.append(np.mean([observation.log_likelihood(truth[None])[0] for observation, truth in views]))
     assert fits[1] > fits[0] + 3
+
+
+def test_a_large_maps_rocks_are_traced_once_and_again_when_they_change(rng, monkeypatch):
+    mask = (rng.random((210, 210)) > 0.99).repeat(10, axis=0).repeat(10, axis=1)
+    rocks, mirrored = (RockMap.from_mask(each, MapFrame(2100, 2100, 0.02)) for each in (mask, mask[::-1]))
+    first = catalogue.build_catalogue(rocks, 1.0)
+    assert np.allclose(np.sort(42 - catalogue.build_catalogue(mirrored, 1.0).xy[:, 1]), np.sort(first.xy[:, 1]))
+    monkeypatch.setattr(catalogue, "_outlines", None)
+    assert np.array_equal(catalogue.build_catalogue(rocks, 1.0).reach, first.reach)

@@ -56,7 +56,7 @@ def demo(args: argparse.Namespace) -> None:
     if not drive.exists():
         plan = SitePlan("mars", 1.0, (26, 20), 1.0, (0.05, 0.55), 1.7, 0.03, walled=False)
         with new_folder(drive) as folder:
-            Scenario.random("mars", 4, 30, plan).write(folder)
+            Scenario.random("mars", 4, 30, plan).without_repeats().write(folder)
     inputs = [f"--map={drive / 'map.yaml'}", f"--truth={drive / 'truth' / 'poses.tum'}", f"--out={args.out}"]
     replayed = build_parser().parse_args(["replay", *inputs, "--", str(drive / "bag")])
     replayed.params, replayed.set = args.params, args.set

@@ -102,6 +102,12 @@ class Scenario:
             found[name] = replace(self, camera=Camera.ideal(512, 384, np.radians(100)), mount=mount, delay=delay)
         return found
 
+    def without_repeats(self) -> "Scenario":
+        """The soil's broad textures are tiles, whose copies are true look-alikes. Here one covers the site."""
+        look, side = self.renderer.look, self.renderer.site.size.max()
+        look = replace(look, texture_sizes=np.maximum(look.texture_sizes, (side, side, 0)))
+        return replace(self, renderer=replace(self.renderer, look=look))
+
     def with_panorama(self) -> "Scenario":
         return replace(self, camera=Camera.panorama(640, 320), mount=Mount(self.mount.height))
 
