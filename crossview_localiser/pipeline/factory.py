@@ -177,7 +177,7 @@ class Factory:
         return names
 
     def prepare(self, path: Path) -> None:
-        """Leave a map's rocks and their outlines in the cache, and its embedding at each level that a camera of any height may use."""
+        """Cache a map's rocks, their outlines, and its embedding at each level that a camera may use."""
         site = at_true_scale(self.site(path))
         if site.rocks:
             outlines(site.rocks)

@@ -78,7 +78,6 @@ class Template:
         vectors = vectors @ index.axes[sweep.level]
         self._vectors, self._corner = cv2.GaussianBlur(vectors, (0, 0), 0.45 * pool) if pool > 1 else vectors, xy[0, 0]
         self._square = pool * grid_points(np.zeros(2), (2 * self._radius + 1,) * 2, 1)
-        self._turned: dict[tuple[int, int], Array] = {}
 
     def guess(self, window: Array, headings: tuple[float, float] | None, threads: int) -> Guesses:
         """`window` is the top, bottom, left and right, in the level's pixels, of where the pivot may be.
@@ -91,26 +90,23 @@ class Template:
         edges[1::2] += (edges[::2] - edges[1::2]) % pool
         correlator = self._index.correlator(sweep, edges, self._radius)
         yaws = self._yaw(np.arange(4 * self._quarter)).reshape(4, -1).T
-        allowed = abs(se2.wrap(yaws - headings[0])) < headings[1] if headings else np.ones(yaws.shape, bool)
-        trials = list(itertools.product(sweep.tilts, np.flatnonzero(allowed.any(axis=1)).tolist()))
+        middle, either_way = headings or (0.0, np.pi)
+        allowed = abs(se2.wrap(yaws - middle)) <= either_way + self._yaw(0.5)
+        tries = list(itertools.product(sweep.tilts, np.flatnonzero(allowed.any(axis=1)).tolist()))
         found = in_parallel(
-            lambda each: correlator.peaks(self._laid(*each), np.flatnonzero(allowed[each[1]])), trials, threads
+            lambda each: correlator.peaks(self._laid(*each), np.flatnonzero(allowed[each[1]])), tries, threads
         )
-        (tilt, heading), (score, turn, v, u) = (
-            np.repeat(trials, [len(each) for each in found], axis=0).T,
-            np.concatenate(found).T,
-        )
+        tilt, heading = np.repeat(tries, [len(each) for each in found], axis=0).T
+        score, turn, v, u = np.concatenate(found).T
         pivots = edges[2] + pool * (u + 0.5), -edges[0] - pool * (v + 0.5), self._yaw(heading) + turn * np.pi / 2
         poses = se2.compose(np.column_stack(pivots), np.insert(-self._anchor(tilt), 2, 0, axis=1)) / (scale, scale, 1)
         order, sigmas = np.argsort(-score), (1.2 * pool / scale, 0.7 * self._yaw(1), 0.6 * _TILTS.max())
         return Guesses(poses[order], _TILTS[tilt[order]], self._pivot / scale, sigmas)
 
     def _laid(self, tilt: int, heading: int) -> Array:
-        if (tilt, heading) not in self._turned:
-            true = se2.apply(np.append(self._anchor(tilt), -self._yaw(heading)), self._square)
-            seen = true / np.maximum(1 - true @ _TILTS[tilt] / self._scale, 0.1)[..., None]
-            self._turned[tilt, heading] = look_up(self._vectors, (seen - self._corner) * (1, -1))
-        return self._turned[tilt, heading]
+        true = se2.apply(np.append(self._anchor(tilt), -self._yaw(heading)), self._square)
+        seen = true / np.maximum(1 - true @ _TILTS[tilt] / self._scale, 0.1)[..., None]
+        return look_up(self._vectors, (seen - self._corner) * (1, -1))
 
     def _yaw(self, heading: Any) -> Any:
         return heading * (np.pi / 2 / self._quarter)

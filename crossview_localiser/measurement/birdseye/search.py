@@ -106,11 +106,8 @@ class ViewSearch:
         )
 
     def _guesses(self, window: Window, sweep: Sweep, seen_from: Array | None = None) -> Guesses:
-        layout, level, key = (
-            self._fitter.layout,
-            sweep.level,
-            (sweep, b"" if seen_from is None else seen_from.tobytes()),
-        )
+        layout, level = self._fitter.layout, sweep.level
+        key = sweep, b"" if seen_from is None else seen_from.tobytes()
         if key not in self._templates:
             vectors = self._vectors[level] if seen_from is None else self._mapped(level, seen_from)
             self._templates[key] = Template((vectors, layout.centres[level], layout.scales[level]), self._index, sweep)
