@@ -1,13 +1,14 @@
 """All that the filter keeps for one camera: its measurements, its health and its calibration."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.calibration import SelfCalibration
 from crossview_localiser.filtering.fusion import Observations, Update
-from crossview_localiser.measurement.measurement import Measurement, Observation
+from crossview_localiser.measurement.measurement import Measurement
 from crossview_localiser.sensors.health import CameraHealth
 from crossview_localiser.sensors.view import DIFFERENT, View
 from crossview_localiser.settings import Settings
@@ -30,19 +31,16 @@ class Channel:
         self._lead: int | None = None
 
     def observe(self, view: View) -> Observations | None:
-        return self._observations(view, {n: each.observe(view) for n, each in enumerate(self.measurements)})
+        return self._observations(view, range(len(self.measurements)), brief=False)
 
     def observe_by_lead(self, view: View) -> Observations | None:
         """By the one measurement, if any, that is enough on this ground."""
-        if self._lead is None:
-            return None
-        return self._observations(
-            view, {self._lead: self.measurements[self._lead].observe(view, brief=not self._is_to_calibrate)}
-        )
+        return None if self._lead is None else self._observations(view, [self._lead], brief=not self._is_to_calibrate)
 
-    def _observations(self, view: View, tried: dict[int, Observation | None]) -> Observations | None:
-        self._weighed, each = view, {n: seen for n, seen in tried.items() if seen}
-        return Observations(each, tuple(self._failure), view.viewpoint) if each else None
+    def _observations(self, view: View, asked: Sequence[int], brief: bool) -> Observations | None:
+        sources = {n: cache(partial(self.measurements[n].observe, view, brief)) for n in asked}
+        self._weighed, seen = view, Observations(dict(sources), tuple(self._failure), view.viewpoint)
+        return None if seen.general is None else seen
 
     def needs_check(self, view: View) -> bool:
         """Whether to weigh a frame between updates: wheels spin, odometry freezes and rovers are carried off."""

@@ -6,8 +6,9 @@ same pixels, so together they sharpen a pose, but are no more evidence for it th
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -64,19 +65,29 @@ class Peak:
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Every measurement's observation of one view, by the measurement's number, for poses of the base."""
+    """Every measurement's observation of one view, by the measurement's number, for poses of the base.
 
-    each: dict[int, Observation]
+    Each is made when it is first needed. The last measurement that sees something is the most general.
+    """
+
+    sources: dict[int, Callable[[], Observation | None]]  # which keep their answers
     failure: Sequence[float]  # how probable it is that each measurement fails while another works
     viewpoint: Array
     unasked: tuple[int, ...] = ()  # measurements that are taken to have failed, which can only understate a ratio
 
+    @cached_property
+    def each(self) -> dict[int, Observation]:
+        return {n: seen for n, source in self.sources.items() if (seen := source())}
+
+    @cached_property
+    def general(self) -> int | None:
+        return next((n for n in reversed(self.sources) if self.sources[n]()), None)
+
     def only(self, measurement: int) -> "Observations":
         """Or all of them, if that one saw nothing."""
-        if measurement not in self.each:
+        if not ((source := self.sources.get(measurement)) and source()):
             return self
-        others = tuple(n for n in self.each if n != measurement)
-        return replace(self, each={measurement: self.each[measurement]}, unasked=others)
+        return replace(self, sources={measurement: source}, unasked=tuple(self.sources.keys() - {measurement}))
 
     def weigh(self, poses: Array, log_weights: Array, newcomer: bool) -> Update:
         cameras = se2.compose(poses, self.viewpoint)
@@ -107,9 +118,17 @@ class Observations:
         return self._to_base([peak for observation in self.each.values() for peak in observation.propose(camera)])
 
     def passes(self, region: Region) -> list[tuple[int, Pass]]:
-        """Those of every measurement in turn, by its number. The last measurement is the most general, and starts."""
-        each = [[(n, one) for one in self.each[n].passes(region)] for n in reversed(self.each)]
-        return [one for turn in itertools.zip_longest(*each) for one in turn if one]
+        """By measurement: those of the most general, and after the first of them one for each of the others."""
+
+        def own(n: int) -> list[Pass]:
+            return seen.passes(region) if (seen := self.sources[n]()) else []
+
+        def whole(n: int) -> list[Gaussian]:
+            return [[], *(one() for one in own(n))][-1]
+
+        assert self.general is not None
+        first, *rest = [(self.general, one) for one in own(self.general)]
+        return [first, *((n, partial(whole, n)) for n in self.sources if n < self.general), *rest]
 
     def look_alikes(self, pose: Array, measurements: list[int], region: Region) -> list[Peak]:
         camera = se2.compose(pose, self.viewpoint)
@@ -124,7 +143,7 @@ class Observations:
     def ranked(self, found: dict[int, list[Gaussian]]) -> list[Peak]:
         """The best few of the camera's poses, each judged by the measurement that suggests it."""
         peaks = [
-            Peak(base, n, float(self.each[n].log_likelihood(camera.mean[None])[0]))
+            Peak(base, n, float(self.only(n).each[n].log_likelihood(camera.mean[None])[0]))
             for n in found
             for camera in found[n]
             for base in self._to_base([camera])

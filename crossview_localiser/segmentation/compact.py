@@ -36,5 +36,5 @@ def _by_hysteresis(chances: Array, sure: float) -> Array:
     pixels, flat = np.flatnonzero(rock), chances.ravel()
     labels, is_sure = np.asarray(blobs, np.int32).ravel()[pixels], np.zeros(count, bool)
     is_sure[labels[flat[pixels] > sure]] = True
-    flat[pixels[~is_sure[labels]]] = 0.45
+    flat[pixels[~is_sure[labels]]] = 0.499  # as near as a pixel that only just missed, so that rounding changes little
     return flat.reshape(chances.shape)

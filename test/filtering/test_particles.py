@@ -60,7 +60,7 @@ class Peak:
 
 
 def observations(*each, failure=0.01):
-    return Observations(dict(enumerate(each)), [failure] * len(each), np.zeros(3))
+    return Observations({n: lambda one=one: one for n, one in enumerate(each)}, [failure] * len(each), np.zeros(3))
 
 
 def updated(cloud, seen, rng):
