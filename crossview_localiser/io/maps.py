@@ -1,9 +1,11 @@
 """Aerial maps from files, read a window at a time."""
 
 import hashlib
+import os
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +37,7 @@ def read_map(path: Path) -> AerialMap:
         source = rasters.warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
     gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
     frame = replace(frame, to_ground=stretch)
-    digest = cache(lambda: _digest(dataset.files))
+    digest = cache(partial(_digest, dataset.files, _versions(dataset.files)))
     return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, digest, gaps)
 
 
@@ -98,7 +100,14 @@ def _levels(dataset: Any, bands: list[int]) -> Callable[[Array], Array]:
     return lambda values: np.moveaxis(np.nan_to_num((values - black) * gain).clip(0, 255).astype(np.uint8), 0, -1)
 
 
-def _digest(files: list[str]) -> str:
+def _versions(files: list[str]) -> list[tuple[int, int, int]]:
+    return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(os.stat, filter(os.path.exists, files))]
+
+
+def _digest(files: list[str], opened: list[tuple[int, int, int]]) -> str:
+    """A map that was replaced after it was opened has pixels that are in no file, and shares no cache with one."""
+    if _versions(files) != opened:
+        return uuid.uuid4().hex
     digest = hashlib.sha256()
     for name in files:
         with open(name, "rb") as stream:

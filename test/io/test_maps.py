@@ -251,6 +251,15 @@ def test_a_stretched_map_is_resampled_to_true_metres(transform, tmp_path):
     )
 
 
+def test_a_map_that_is_replaced_while_open_shares_no_cache_with_the_new_one(rng, tmp_path):
+    path, frame = tmp_path / "map.yaml", MapFrame(30, 20, 0.1)
+    old, new = rng.integers(0, 255, (2, 20, 30, 3), np.uint8)
+    write_map(path, old, frame)
+    opened = read_map(path)
+    write_map(path, new, frame)
+    assert opened.digest() != read_map(path).digest() == read_map(path).digest()
+
+
 def test_a_rock_map_of_noise_is_refused(rng, tmp_path):
     write_image(tmp_path / "rocks.png", rng.random((200, 300)) < 0.06)
     with pytest.raises(CrossviewError, match="specks"):
