@@ -44,7 +44,7 @@ setup(
         "rasterio>=1.3",
         "rosbags>=0.11.9",  # 0.11.0 stops at any type in a bag that it cannot parse
         "rosbags-image>=0.10.3",
-        "scipy>=1.8",
+        "scipy>=1.9",  # from which its parts load when they are first used
         "tqdm",
         "zstandard",
     ],

@@ -247,12 +247,12 @@ def test_a_seed_repeats_a_run():
 
 def test_a_parked_rover_searches_all_of_a_map_too_large_for_one_frame():
     masks, frame = sketched(), sketched().site.frame
-    wide = MapFrame(8 * frame.width, frame.height, frame.resolution, (-7 * frame.size[0], 0, 0))
-    rock = np.pad(masks.site.rocks.rock(0, 9999), ((0, 0), (7 * frame.width, 0)))
+    wide = MapFrame(24 * frame.width, frame.height, frame.resolution, (-23 * frame.size[0], 0, 0))
+    rock = np.pad(masks.site.rocks.rock(0, 9999), ((0, 0), (23 * frame.width, 0)))
     session = session_on(SiteMap(wide, RockMap.from_mask(rock, wide)))
     estimates = [session.step(replace(masks.view(20), stamp=second), masks.odometry(20)) for second in range(5)]
     assert [estimate.state for estimate in estimates] == ["searching"] * 4 + ["tracking"]
-    assert estimates[0].reason == "still searching: 33% of the map covered"
+    assert estimates[0].reason == "still searching: 44% of the map covered"
     assert distance(estimates[-1].pose.mean, masks.scenario.drive.planar[20]) < 0.05
 
 

@@ -6,7 +6,7 @@ same pixels, so together they sharpen a pose, but are no more evidence for it th
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -17,7 +17,7 @@ from crossview_localiser.filtering.particles import Particles, log_sum
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.distortion import Distortion
-from crossview_localiser.measurement.measurement import Observation, Pass, Region, distinct
+from crossview_localiser.measurement.measurement import Depth, Observation, Pass, Region, distinct
 
 _PLACES = 8
 _WIDEST = 0.35  # radians: a peak whose headings wrap around has no true density, and would be given any weight
@@ -117,22 +117,23 @@ class Observations:
         camera = prior.moved(self.viewpoint)
         return self._to_base([peak for observation in self.each.values() for peak in observation.propose(camera)])
 
-    def passes(self, region: Region) -> list[tuple[int, Pass]]:
-        """By measurement: those of the most general, and after the first of them one for each of the others."""
+    def passes(self, region: Region, depth: Depth) -> list[tuple[int, Pass]]:
+        """By measurement: those of the most general, and after its first two, one for each of the others."""
 
         def own(n: int) -> list[Pass]:
-            return seen.passes(region) if (seen := self.sources[n]()) else []
+            return seen.passes(region, depth) if (seen := self.sources[n]()) else []
 
         def whole(n: int) -> list[Gaussian]:
             return [[], *(one() for one in own(n))][-1]
 
         assert self.general is not None
-        first, *rest = [(self.general, one) for one in own(self.general)]
-        return [first, *((n, partial(whole, n)) for n in self.sources if n < self.general), *rest]
+        general = [(self.general, one) for one in own(self.general)]
+        return [*general[:2], *((n, partial(whole, n)) for n in self.sources if n < self.general), *general[2:]]
 
     def look_alikes(self, pose: Array, measurements: list[int], region: Region) -> list[Peak]:
         camera = se2.compose(pose, self.viewpoint)
-        return self.ranked({n: self.each[n].look_alikes(camera, region) for n in measurements if n in self.each})
+        each = {n: seen for n in measurements if n in self.sources and (seen := self.sources[n]())}
+        return best_peaks(self.peaks(n, seen.look_alikes(camera, region)) for n, seen in each.items())
 
     def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
         """By the last measurement that works and can tell."""
@@ -140,17 +141,23 @@ class Observations:
         told = (self.each[n].distortion(camera) for n in reversed(working) if working[n] > 0.9)
         return next(filter(None, told), None)
 
-    def ranked(self, found: dict[int, list[Gaussian]]) -> list[Peak]:
-        """The best few of the camera's poses, each judged by the measurement that suggests it."""
-        peaks = [
-            Peak(base, n, float(self.only(n).each[n].log_likelihood(camera.mean[None])[0]))
-            for n in found
-            for camera in found[n]
+    def peaks(self, measurement: int, cameras: list[Gaussian]) -> list[Peak]:
+        """The camera's poses that a measurement suggests, as it judges them."""
+        seen = self.sources[measurement]()
+        return [
+            Peak(base, measurement, float(seen.log_likelihood(camera.mean[None])[0]))
+            for camera in cameras
             for base in self._to_base([camera])
+            if seen
         ]
-        poses, scores = np.array([peak.pose.mean for peak in peaks]), np.array([peak.score for peak in peaks])
-        apart = 3 * min((peak.pose.sigma for peak in peaks), default=0)
-        return [peaks[n] for n in distinct(poses.reshape(-1, 3), scores, apart, 0.03, _PLACES)]
 
     def _to_base(self, cameras: list[Gaussian]) -> list[Gaussian]:
         return [camera.moved(se2.inverse(self.viewpoint)) for camera in cameras if camera.yaw_sigma < _WIDEST]
+
+
+def best_peaks(groups: Iterable[list[Peak]]) -> list[Peak]:
+    """The best few that are distinct, best first."""
+    peaks = list(itertools.chain(*groups))
+    poses, scores = np.array([peak.pose.mean for peak in peaks]), np.array([peak.score for peak in peaks])
+    apart = 3 * min((peak.pose.sigma for peak in peaks), default=0)
+    return [peaks[n] for n in distinct(poses.reshape(-1, 3), scores, apart, 0.03, _PLACES)]

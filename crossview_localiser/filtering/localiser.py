@@ -24,6 +24,7 @@ from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
 
 _CONVINCING = 1.5  # a log-likelihood ratio below which somewhere else might explain the view better
+_EAGER_EFFORT = 4  # passes: until it has run so many, a frame of an eager search goes on to another region
 _NO_HEADING, _FIX_SIGMA = 1.0, 3.0  # a hint's sigma in radians from which it gives only a place; metres for such a one
 
 
@@ -62,7 +63,10 @@ class Localiser:
         if counts:
             self.belief, self.update_requested = belief, False
             self.search.use(observations, step.motion)
-        self.belief = self.belief.doubted() if channel.health.has_failed else self._searched(self.belief)
+        if channel.health.has_failed:
+            self.belief = self.belief.doubted()
+        else:
+            self._search()
         details = self._learn(view, odometry, step, observations) if counts else {}
         doubt = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
         estimate = self.gate.report(view.stamp, self.belief, channel.health, step, not counts, doubt)
@@ -116,11 +120,10 @@ class Localiser:
         settings, best, near = self._settings.belief, self.belief.best, self._vicinity
         leader = best if best and best.log_odds > 0 else None
         prior = math.log(settings.map_probability)
-        is_awaited = self.gate.state == "tracking" and self.belief.is_sure and best and best.ratio > _CONVINCING
-        updates, ends_region = self.search.next(leader.last if leader else None, hurried=bool(is_awaited))
+        updates, share = self.search.next(leader.last if leader else None, hurried=self._is_awaited)
         found = [(new.ratio + prior, new) for new in updates]
         # This view alone may be too poor to show a look-alike, and the region still counts as searched.
-        if ends_region and leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
+        if share and leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
             twins = self.search.twins(leader.clearest, leader.pose.mean)
             found += [(max(new.ratio + prior, _CONVINCING), new) for new in twins]
         places = []
@@ -128,13 +131,13 @@ class Localiser:
             place = Hypothesis(new.particles, odds, self.radius, new, new.floor)
             is_hinted = near and math.dist(place.pose.mean[:2], near.mean[:2]) < 3 * near.sigma
             places.append(replace(place, head_start=math.log(settings.hint_odds)) if is_hinted else place)
-        return places, ends_region / len(self.search)
+        return places, share
 
     def _use(self, frame: MapFrame) -> None:
         self.radius = min(each.convergence_radius for each in self._first.measurements)
-        side = min(each.search_side for each in self._first.measurements)
+        sides = [each.search_side for each in self._first.measurements]
         self.search = Search(
-            self._settings.belief, frame, side, 2 * self._first.height, self._counts[0] // 2, self._rng
+            self._settings.belief, frame, sides, 2 * self._first.height, self._counts[0] // 2, self._rng
         )
 
     def _weighed(self, channel: Channel, view: View, step: Step, moved: bool) -> tuple[Observations | None, Belief]:
@@ -174,13 +177,23 @@ class Localiser:
         length = self._settings.belief.correlation_length * self.channels[view.source].height
         return 1 - math.exp(-math.hypot(x, y) / length - abs(yaw))
 
-    def _searched(self, belief: Belief) -> Belief:
-        if belief.best and not self._guided:
-            return belief.with_places([], 1.0)
-        if self.search.is_done or belief.is_settled(_CONVINCING):
-            return belief
-        belief = belief.with_places(*self.next_places())
-        return belief if self.search.is_eager else belief.thinned()
+    @property
+    def _is_awaited(self) -> bool:
+        """Whether a pose is about to be published, whatever else the search may find."""
+        best = self.belief.best
+        return bool(self.gate.state == "tracking" and self.belief.is_sure and best and best.ratio > _CONVINCING)
+
+    def _search(self) -> None:
+        search = self.search
+        if self.belief.best and not self._guided:
+            self.belief = self.belief.with_places([], 1.0)
+            return
+        enough = search.effort + _EAGER_EFFORT
+        while not (search.is_done or self.belief.is_settled(_CONVINCING)):
+            belief = self.belief.with_places(*self.next_places())
+            self.belief = belief if search.is_eager else belief.thinned()
+            if search.effort >= enough or self._is_awaited or not search.is_eager:
+                break
 
     def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:
         """From a view that counted, learn the faults of the odometry, the measurements and the camera.

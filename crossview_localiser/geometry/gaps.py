@@ -1,6 +1,6 @@
 """Rasters with pixels that hold no data."""
 
-from scipy.ndimage import distance_transform_edt
+import scipy
 
 from crossview_localiser.arrays import Array
 
@@ -9,4 +9,4 @@ def fill_gaps(raster: Array, missing: Array) -> Array:
     """Each missing pixel takes the value of the nearest one that is not."""
     if not missing.any() or missing.all():
         return raster
-    return raster[tuple(distance_transform_edt(missing, return_distances=False, return_indices=True))]
+    return raster[tuple(scipy.ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True))]

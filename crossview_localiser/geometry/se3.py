@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from crossview_localiser.arrays import Array
 
@@ -42,11 +42,11 @@ def angles(matrix: Array) -> Array:
 
 
 def from_quaternion(xyzw: Array) -> Array:
-    return np.asarray(Rotation.from_quat(xyzw).as_matrix())
+    return np.asarray(scipy.spatial.transform.Rotation.from_quat(xyzw).as_matrix())
 
 
 def to_quaternion(matrix: Array) -> Array:
-    return np.asarray(Rotation.from_matrix(matrix).as_quat())
+    return np.asarray(scipy.spatial.transform.Rotation.from_matrix(matrix).as_quat())
 
 
 def transform(matrix: Array, position: Array) -> Array:

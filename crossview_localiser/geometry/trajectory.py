@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
@@ -41,7 +41,8 @@ class Trajectory:
         nearest = np.minimum(np.abs(stamps - self.stamps[before]), np.abs(stamps - self.stamps[after]))
         usual = np.median(np.diff(self.stamps)) if len(self.stamps) > 1 else 0.0
         inside = (stamps >= self.stamps[0]) & (stamps <= self.stamps[-1]) & (span <= max(0.5, 3.5 * usual))
-        start, end = (Rotation.from_matrix(self.poses[index, :3, :3]) for index in (before, after))
+        rotation = scipy.spatial.transform.Rotation
+        start, end = (rotation.from_matrix(self.poses[index, :3, :3]) for index in (before, after))
         poses = self.poses[before] + share[:, None, None] * (self.poses[after] - self.poses[before])
-        poses[:, :3, :3] = (start * Rotation.from_rotvec((start.inv() * end).as_rotvec() * share[:, None])).as_matrix()
+        poses[:, :3, :3] = (start * rotation.from_rotvec((start.inv() * end).as_rotvec() * share[:, None])).as_matrix()
         return poses, inside | (nearest < 0.011)

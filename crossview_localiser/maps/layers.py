@@ -7,7 +7,7 @@ from functools import cache, cached_property
 
 import cv2
 import numpy as np
-from scipy.ndimage import map_coordinates
+import scipy
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
@@ -119,7 +119,7 @@ class Elevation:
     def at(self, xy: Array) -> Array:
         """The height under points (..., 2); beyond the edge the ground is taken to go on level."""
         uv = self.frame.to_uv(xy)
-        flat = map_coordinates(self.heights, uv.reshape(-1, 2).T[::-1], float, order=1, mode="nearest")
+        flat = scipy.ndimage.map_coordinates(self.heights, uv.reshape(-1, 2).T[::-1], float, order=1, mode="nearest")
         return np.asarray(flat).reshape(uv.shape[:-1])
 
     def slope(self, poses: Array, reach: float) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from crossview_localiser.sensors.view import View
 
 Pass = Callable[[], list[Gaussian]]
 """A bounded part of a search. It gives the likeliest places that it and the passes run before it have found."""
+Depth = Literal["survey", "quick", "deep"]
+"""A survey of much ground need only find a place that stands out. Deep passes go on where the quick ones leave off."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Observation(Protocol):
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         """Peaks of the posterior that particles drawn from `prior` might miss."""
 
-    def passes(self, region: Region) -> list[Pass]:
-        """The search of a region, from its quickest pass to its most thorough."""
+    def passes(self, region: Region, depth: Depth) -> list[Pass]:
+        """The search of a region, with its likeliest pass first."""
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
         """Places in a region where the map looks as it does from `pose`. A search by the view alone may miss them."""

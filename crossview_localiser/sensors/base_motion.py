@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
@@ -45,7 +45,8 @@ class _Level:
             angle = (
                 about / np.linalg.norm(about) * np.arccos(up[2]) if nearest < 2 else (0 if up[2] > 0 else np.pi, 0, 0)
             )
-            self.turn, self._axis = se3.transform(Rotation.from_rotvec(angle).as_matrix(), np.zeros(3)), axis
+            turn = scipy.spatial.transform.Rotation.from_rotvec(angle).as_matrix()
+            self.turn, self._axis = se3.transform(turn, np.zeros(3)), axis
         return se3.to_planar(self.turn @ base)
 
     def spatial(self, pose: Array) -> Array:

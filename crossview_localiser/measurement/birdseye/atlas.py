@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
@@ -66,15 +67,16 @@ class Atlas:
         for level, (rows, columns) in enumerate(self.shapes):
             self.load(level, 0, rows, 0, columns)
 
-    def window(self, level: int, top: int, bottom: int, left: int, right: int) -> Array:
-        """(rows, columns, CHANNELS) of float vectors, which are zero off the map."""
-        out = np.zeros((bottom - top, right - left, CHANNELS), np.float32)
+    def window(self, level: int, top: int, bottom: int, left: int, right: int, pool: int = 1) -> Array:
+        """(rows, columns, CHANNELS) of float vectors, which are zero off the map, each the mean of `pool` a side."""
+        out = np.zeros((bottom - top, right - left, CHANNELS), np.int16)
         for key in self.load(level, top, bottom, left, right):
             v, u = key[1] * TILE - top, key[2] * TILE - left
             piece = self._vectors[self._loaded[key], max(0, -v) : TILE, max(0, -u) : TILE]
             target = out[max(0, v) : v + TILE, max(0, u) : u + TILE]
-            np.multiply(piece[: target.shape[0], : target.shape[1]], np.float32(1 / UNIT), out=target)
-        return out
+            target[:] = piece[: target.shape[0], : target.shape[1]]
+        pooled = cv2.resize(out, None, fx=1 / pool, fy=1 / pool, interpolation=cv2.INTER_AREA)
+        return np.asarray(pooled * np.float32(1 / UNIT))
 
     def _keep(self, key: Key, vectors: Array) -> None:
         slot = len(self._loaded) + 1

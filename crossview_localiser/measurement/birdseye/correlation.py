@@ -70,10 +70,12 @@ def _peaks(scores: Array, turn: int, radius: int, shape: Array) -> Array:
     """The rows of `Correlator.peaks` for one turn."""
     side, peaks = len(scores), np.empty((_PEAKS, 4))
     ranks = scores.view(np.int32)  # positive floats sort as their bits do, and integers are quicker to compare
-    maxima = np.array([_largest(row) for row in ranks])
+    maxima = np.empty(side, np.int32)
+    for row in range(side):
+        maxima[row] = _largest(ranks[row])
     for n in range(_PEAKS):
-        v = int(maxima.argmax())
-        u = int(ranks[v].argmax())
+        v = _place(maxima, _largest(maxima))
+        u = _place(ranks[v], maxima[v])
         peaks[n, 0], peaks[n, 1] = scores[v, u] / side**2, turn
         for row in range(max(v - 2, 0), min(v + 3, side)):
             ranks[row, max(u - 2, 0) : u + 3] = 0
@@ -93,3 +95,12 @@ def _largest(row: Array) -> np.int32:
     for k in range(len(row)):
         largest = max(largest, row[k])
     return largest
+
+
+@inner
+def _place(row: Array, value: np.int32) -> int:
+    """Numba's `argmax` would import SciPy, at every start."""
+    for k in range(len(row)):
+        if row[k] == value:
+            return k
+    return 0

@@ -53,8 +53,8 @@ class Index:
     def correlator(self, sweep: Sweep, edges: Array, radius: int) -> Correlator:
         key = sweep.level, sweep.pool, radius, *edges.tolist()
         if (found := self._correlators.pop(key, None)) is None:
-            mapped = self.atlas.window(sweep.level, *edges.tolist()) @ self.axes[sweep.level]
-            mapped = cv2.resize(mapped, None, fx=1 / sweep.pool, fy=1 / sweep.pool, interpolation=cv2.INTER_AREA)
+            top, bottom, left, right = edges.tolist()
+            mapped = self.atlas.window(sweep.level, top, bottom, left, right, sweep.pool) @ self.axes[sweep.level]
             found = Correlator(_evened(mapped), radius)
         self._correlators[key] = found
         while sum(each.size for each in self._correlators.values()) > _INDEX_BYTES:
@@ -79,14 +79,15 @@ class Template:
         self._vectors, self._corner = cv2.GaussianBlur(vectors, (0, 0), 0.45 * pool) if pool > 1 else vectors, xy[0, 0]
         self._square = pool * grid_points(np.zeros(2), (2 * self._radius + 1,) * 2, 1)
 
-    def guess(self, window: Array, headings: tuple[float, float] | None, threads: int) -> Guesses:
-        """`window` is the top, bottom, left and right, in the level's pixels, of where the pivot may be.
+    def guess(self, window: tuple[float, ...], headings: tuple[float, float] | None, threads: int) -> Guesses:
+        """`window` is the top, bottom, left and right, in metres, of where the pivot may be.
 
         `headings` is the middle of those that are possible, and how far they go either way.
         """
-        sweep, pool, scale = self._sweep, self._sweep.pool, self._scale
+        sweep, pool, scale, atlas = self._sweep, self._sweep.pool, self._scale, self._index.atlas
         margin = pool * self._radius * np.array([-1, 1, -1, 1])
-        edges = (window + margin).clip(0, np.repeat(self._index.atlas.shapes[sweep.level], 2))
+        edges = np.rint(np.divide(window, atlas.pixels[sweep.level])).astype(int) + margin
+        edges = edges.clip(0, np.repeat(atlas.shapes[sweep.level], 2))
         edges[1::2] += (edges[::2] - edges[1::2]) % pool
         correlator = self._index.correlator(sweep, edges, self._radius)
         yaws = self._yaw(np.arange(4 * self._quarter)).reshape(4, -1).T

@@ -21,7 +21,7 @@ from crossview_localiser.measurement.birdseye.guesses import Index
 from crossview_localiser.measurement.birdseye.layout import lay_out
 from crossview_localiser.measurement.birdseye.search import SIDE, Trial, ViewSearch, Window
 from crossview_localiser.measurement.distortion import Distortion
-from crossview_localiser.measurement.measurement import Pass, Region, Review
+from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review
 from crossview_localiser.sensors.view import View
 
 _FINEST, _COARSEST = 100, 3.4  # pixels a camera height, between which the pyramid's levels lie
@@ -100,8 +100,8 @@ class BirdseyeObservation:
         local = prior.seen_from(self.source.origin).scaled(1 / self._units)
         return self._kept([self.fitter.fit(self.fitter.prior(local), local)])
 
-    def passes(self, region: Region) -> list[Pass]:
-        return [partial(self._pass, region, trial) for trial in self._search.trials(self._window(region))]
+    def passes(self, region: Region, depth: Depth) -> list[Pass]:
+        return [partial(self._pass, region, trial) for trial in self._search.trials(self._window(region), depth)]
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
         local = se2.between(self.source.origin, pose) / self._units

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
@@ -58,7 +57,7 @@ def build_catalogue(rocks: RockMap, camera_height: float, elevation: Elevation |
 
     known = _known_cells(rocks, (rows, columns), cell / pixel)
     # Rocks gather in patches, and a match among many is worth less.
-    local = gaussian_filter(counts.reshape(rows, columns) * 1.0, 2) / gaussian_filter(known + 1e-3, 2)
+    local = cv2.GaussianBlur(counts.reshape(rows, columns) * 1.0, (0, 0), 2) / cv2.GaussianBlur(known + 1e-3, (0, 0), 2)
     density = np.maximum(local.ravel()[index], 0.6 * len(xy) / max(1, known.sum())) / cell**2
     z = np.zeros(len(xy))
     if elevation is not None:
@@ -114,5 +113,5 @@ def _known_cells(rocks: RockMap, shape: tuple[int, int], pixels: float) -> Array
 def _size_density(radius: Array) -> Array:
     """At each rock's radius, the density of the radii of all of them."""
     bins = np.rint((np.log(radius) + 12) * 20).astype(int).clip(0, 400)
-    share = gaussian_filter1d(np.bincount(bins, minlength=401) * 1.0, 5) / max(1, len(radius))
+    share = cv2.GaussianBlur(np.bincount(bins, minlength=401)[None] * 1.0, (0, 0), 5)[0] / max(1, len(radius))
     return np.asarray(share[bins] * 20 / radius)

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.spatial import cKDTree
+import scipy
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
@@ -63,7 +63,10 @@ def copies(rocks: Catalogue, seen: Array, pose: Array, low: Array, high: Array) 
     largest, found = seen[np.argsort(-rocks.radius[seen])][:_COPIED], [np.zeros((0, 3))]
     if len(largest) < 2 or not len(nearby):
         return found[0]
-    everything, shape = cKDTree(rocks.xy[nearby]), se2.between(pose, np.insert(rocks.xy[largest], 2, 0, axis=1))[:, :2]
+    everything, shape = (
+        scipy.spatial.cKDTree(rocks.xy[nearby]),
+        se2.between(pose, np.insert(rocks.xy[largest], 2, 0, axis=1))[:, :2],
+    )
     alike = [
         nearby[np.abs(rocks.radius[nearby] - each) < 0.12 * each + 0.4 * rocks.pixel][:_MOST_ALIKE]
         for each in rocks.radius[largest]
@@ -71,7 +74,9 @@ def copies(rocks: Catalogue, seen: Array, pose: Array, low: Array, high: Array) 
     for a, b in list(combinations(range(len(largest)), 2))[: 2 * _COPIED]:
         span, slack = shape[b] - shape[a], 2 * rocks.pixel + 0.02
         first, second = rocks.xy[alike[a]], rocks.xy[alike[b]]
-        near = cKDTree(first).sparse_distance_matrix(cKDTree(second), np.hypot(*span) + slack, output_type="ndarray")
+        near = scipy.spatial.cKDTree(first).sparse_distance_matrix(
+            scipy.spatial.cKDTree(second), np.hypot(*span) + slack, output_type="ndarray"
+        )
         near = near[near["v"] > np.hypot(*span) - slack]
         yaw = np.arctan2(*(second[near["j"]] - first[near["i"]]).T[::-1]) - np.arctan2(span[1], span[0])
         found.append(se2.compose(np.column_stack([first[near["i"]], yaw]), np.append(-shape[a], 0)))
@@ -119,7 +124,7 @@ def _pair_up(
         *(np.sort(side[1])[[len(side[1]) // 20, -1 - len(side[1]) // 20]] * (0.8, 1.25) for side in (first, second))
     )
     widest = np.sqrt((a**2 + b**2 - 2 * a * b * cos).max())
-    trees = [cKDTree(rocks.xy[side[0]]) for side in (first, second)]
+    trees = [scipy.spatial.cKDTree(rocks.xy[side[0]]) for side in (first, second)]
     if (excess := trees[0].count_neighbors(trees[1], widest) / _MOST_PAIRS) > 1:  # keep the rocks that fit best
         kept = [np.argsort(side[3])[: 1 + int(0.9 * len(side[3]) / excess**0.5)] for side in (first, second)]
         first, second = (tuple(part[best] for part in side) for side, best in zip((first, second), kept, strict=True))

@@ -1,7 +1,7 @@
 """The landmark measurement: metres and the map's frame outside, the kernels' units inside."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.guesses import copies, guess_poses, rocks_within
-from crossview_localiser.measurement.measurement import Pass, Region, Review, distinct
+from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review, distinct
 from crossview_localiser.sensors.view import View
 from crossview_localiser.threads import in_parallel
 
-_SEARCH_GUESSES, _TRACKING_GUESSES = 16_000, 600
+_SEARCH = {"quick": (3000, 20), "deep": (16_000, 80)}  # guesses that are tried, and that are kept
+_DENSE = 1.5  # rocks a unit of area. A guess costs more among more, so beyond this fewer are tried
+_TRACKING_GUESSES = 600
 _BATCH = 64  # poses for a thread, at least
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
 _TELLING = 8  # fewer matches may be just those that happen to suit a wrong calibration
@@ -70,16 +72,17 @@ class LandmarkObservation:
         guesses, spreads = _product(local, guesses, spreads)
         return self._polish(np.concatenate([poses, guesses]), np.concatenate([covariances, spreads]), local, 4)
 
-    def passes(self, region: Region) -> list[Pass]:
-        return [lambda: self.search(region)]
+    def passes(self, region: Region, depth: Depth) -> list[Pass]:
+        return [partial(self._search, region, *_SEARCH[depth])] if depth in _SEARCH else []
 
-    def search(self, region: Region) -> list[Gaussian]:
+    def _search(self, region: Region, guesses: int, kept: int) -> list[Gaussian]:
         low, high = self._corners(region)
         prior = None
         if region.yaw is not None:
             middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
             prior = Gaussian.around(middle, float((high - low).max()), region.yaw[1])
-        found = self._polish(*self._guess(low, high, prior, _SEARCH_GUESSES, 80), None, 8)
+        density = len(rocks_within(self.source.catalogue, low, high)) / (high - low).prod()
+        found = self._polish(*self._guess(low, high, prior, round(guesses / max(1, density / _DENSE)), kept), None, 8)
         # A pose that gets only one group of rocks right can also beat chance, and the true one is then nearby.
         for best in found[:1]:
             nearby = self.propose(Gaussian.around(best.mean, 1.5 * self.source.units[0], 0.3))[:1]
@@ -207,7 +210,7 @@ class LandmarkObservation:
                 self.blobs, rocks, states[at], covariances[at], self._sigmas, grounds[at], matches[at], give_up
             )
 
-        batches = [slice(first, first + size) for first in range(0, len(poses) + 1, size)]
+        batches = [slice(first, first + size) for first in range(0, max(len(poses), 1), size)]
         return np.concatenate(in_parallel(fit, batches, threads)), states, matches
 
     def _grounds(self, poses: Array) -> Array:

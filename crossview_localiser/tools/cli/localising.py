@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import asdict, replace
+from functools import cache, partial
 from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
@@ -146,12 +147,12 @@ def locate(args: argparse.Namespace) -> None:
     if args.picture and args.picture.suffix.lower() != ".png":
         raise CrossviewError(f"--picture names a .png file, and not {args.picture.name}")
     outputs = Outputs("locate", [args.picture] if args.picture else [], (args.image, args.map, args.map_rocks))
-    image = None if args.mask else factory.working_image(read_pixels(args.image))
-    rig, size = Rig(settings), settings.camera.working_size
-    mask = (
-        shrink(read_mask(args.image), size) if image is None else seen_upright(factory.mask, image, rig.mount("", 0.0))
-    )
-    view = rig.view(0.0, "", mask, image)
+    rig = Rig(settings)
+    if args.mask:
+        view = rig.view(0.0, "", shrink(read_mask(args.image), settings.camera.working_size), None)
+    else:
+        image = factory.working_image(read_pixels(args.image))
+        view = rig.view(0.0, "", cache(partial(seen_upright, factory.mask, image, rig.mount("", 0.0))), image)
     site = factory.site(args.map, args.map_rocks, args.dem)
     localiser, stretch, yaw = (
         factory.localiser(at_true_scale(site), view.mount.height),

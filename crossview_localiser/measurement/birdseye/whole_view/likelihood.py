@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
@@ -13,7 +13,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import AerialMap, Elevation
 from crossview_localiser.measurement.birdseye.whole_view.descriptors import DescriptorGrid, GridScorer
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, lay_flat
-from crossview_localiser.measurement.measurement import Pass, Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review, against_chance, distinct
 from crossview_localiser.sensors.view import View
 
 _REACH = 6.0  # camera heights of ground that are used
@@ -71,7 +71,9 @@ class _Calibrated:
     def log_ratio(self, scores: Array) -> Array:
         def ratio(values: Array) -> Array:
             z = (values - self.chance.mean()) / (_WIDER_TAILS * self.chance.std() + 1e-9)
-            return np.asarray(logsumexp(z[:, None] * _STRENGTHS - _STRENGTHS**2 / 2, axis=1, b=1 / len(_STRENGTHS)))
+            return np.asarray(
+                scipy.special.logsumexp(z[:, None] * _STRENGTHS - _STRENGTHS**2 / 2, axis=1, b=1 / len(_STRENGTHS))
+            )
 
         plain = ratio(scores)
         return np.minimum(plain, against_chance(plain, ratio(self.chance)))
@@ -91,8 +93,8 @@ class WholeViewObservation:
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         return [self._climb(prior, self._match_near(prior.mean), 250)]
 
-    def passes(self, region: Region) -> list[Pass]:
-        return [lambda: self.search(region)]
+    def passes(self, region: Region, depth: Depth) -> list[Pass]:
+        return [lambda: self.search(region)] if depth == "quick" else []
 
     def search(self, region: Region) -> list[Gaussian]:
         source = self.source
@@ -107,7 +109,7 @@ class WholeViewObservation:
         return [self._climb(Gaussian.around(poses[i], step, source.matcher.heading_step), self.flat, 60) for i in best]
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
-        return []  # its search tries every place
+        return self.search(region)  # which tries every place
 
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
