@@ -39,7 +39,7 @@ class Channel:
 
     def _observations(self, view: View, asked: Sequence[int], brief: bool) -> Observations | None:
         sources = {n: cache(partial(self.measurements[n].observe, view, brief)) for n in asked}
-        self._weighed, seen = view, Observations(dict(sources), tuple(self._failure), view.viewpoint)
+        self._weighed, seen = view, Observations(dict(sources), tuple(self._failure), view.viewpoint, brief)
         return None if seen.general is None else seen
 
     def needs_check(self, view: View) -> bool:

@@ -73,6 +73,7 @@ class Observations:
     sources: dict[int, Callable[[], Observation | None]]  # which keep their answers
     failure: Sequence[float]  # how probable it is that each measurement fails while another works
     viewpoint: Array
+    is_brief: bool = False
     unasked: tuple[int, ...] = ()  # measurements that are taken to have failed, which can only understate a ratio
 
     @cached_property

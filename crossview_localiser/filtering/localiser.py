@@ -163,7 +163,9 @@ class Localiser:
             counts, seen = (counts[0] // 2, counts[0]), seen and seen.only(old.last.strongest)
         weighed = None
         if seen and self._guided:
-            prior, expected = old.particles.predicted(step.modes), old.ratio if old.log_odds >= 0 else -np.inf
+            is_as_thorough = not seen.is_brief or (old.last and old.last.seen.is_brief)
+            expected = -np.inf if old.log_odds < 0 else old.ratio if is_as_thorough else old.ratio / 2
+            prior = old.particles.predicted(step.modes)
             if (weighed := update(prior, seen, counts, old.proven, expected, self._rng)).ratio > 0:
                 return weighed.particles, weighed
         predicted = old.particles.resampled(counts[1], self._rng).moved(step.sample(counts[1], self._rng))

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,14 @@ def read_map(path: Path) -> AerialMap:
         source = rasters.warped(raster, rasters.LOCAL, frame, rasters.LOCAL, add_alpha=alpha, resampling=smooth)
     gaps = np.dtype(source.dtypes[0]).kind == "f" or any(MaskFlags.all_valid not in f for f in source.mask_flag_enums)
     frame = replace(frame, to_ground=stretch)
-    digest = cache(partial(_digest, dataset.files, _versions(dataset.files)))
-    return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, digest, gaps)
+    files, opened = dataset.files, _versions(dataset.files)
+
+    def is_intact() -> bool:
+        return _versions(files) == opened
+
+    # A file that has been replaced no longer says what these pixels are, and nothing else may be taken for them.
+    digest = cache(lambda: _digest(files) if is_intact() else uuid.uuid4().hex)
+    return AerialMap(_row_reader(source, dataset, f"the map {path}", gaps), frame, digest, gaps, is_intact)
 
 
 def picture_rows(path: Path, what: str) -> tuple[Callable[[int, int], Array], int, int]:
@@ -104,10 +110,7 @@ def _versions(files: list[str]) -> list[tuple[int, int, int]]:
     return [(each.st_ino, each.st_size, each.st_mtime_ns) for each in map(os.stat, filter(os.path.exists, files))]
 
 
-def _digest(files: list[str], opened: list[tuple[int, int, int]]) -> str:
-    """A map that was replaced after it was opened has pixels that are in no file, and shares no cache with one."""
-    if _versions(files) != opened:
-        return uuid.uuid4().hex
+def _digest(files: list[str]) -> str:
     digest = hashlib.sha256()
     for name in files:
         with open(name, "rb") as stream:

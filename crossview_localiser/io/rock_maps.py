@@ -85,5 +85,6 @@ def cached_rock_map(aerial: AerialMap, fingerprint: str, make: Callable[[], Rock
     rocks = make()
     content = io.BytesIO()
     np.savez_compressed(content, rock=rocks.rock_bits, unknown=rocks.unknown_bits)
-    write_cache(path, content.getvalue())
+    if aerial.is_intact():
+        write_cache(path, content.getvalue())
     return rocks

@@ -25,6 +25,7 @@ class AerialMap:
     frame: MapFrame
     digest: Callable[[], str]  # of its content
     has_gaps: bool
+    is_intact: Callable[[], bool] = lambda: True  # nothing may be cached of a file that has changed since it was opened
 
     @classmethod
     def from_image(cls, image: Array, frame: MapFrame) -> "AerialMap":

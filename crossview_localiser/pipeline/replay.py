@@ -87,7 +87,7 @@ def views(
     if factory.needs_rocks and not masks:
         _ = factory.segmenter  # a missing model is no fault of the first frame
     reasons, last = Counter[str](), dict[int, float]()
-    for index, frame in enumerate(recording.frames()):
+    for index, frame in enumerate(recording.frames(decode_ahead=not every and factory.settings.threads > 1)):
         if abs(frame.stamp - last.get(frame.source, -math.inf)) < every:
             continue
         try:

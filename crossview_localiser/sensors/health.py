@@ -16,7 +16,8 @@ _FLAT = 6  # grey levels from the darkest of a frame to its brightest
 
 def is_blank(image: Array) -> bool:
     """Whether a frame is all dark or all glare."""
-    darkest, brightest = np.quantile(image[::8, ::8, 1], [0.02, 0.98])
+    counts = np.bincount(image[::8, ::8, 1].ravel()).cumsum()
+    darkest, brightest = np.searchsorted(counts, counts[-1] * np.array([0.02, 0.98]))
     return bool(brightest - darkest < _FLAT)
 
 

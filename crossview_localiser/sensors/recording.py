@@ -1,8 +1,10 @@
 """A bag as a sequence of camera frames, with the rig brought up to each frame's time."""
 
 from collections.abc import Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice, pairwise
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
@@ -12,6 +14,7 @@ from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.timeline import seconds
 from crossview_localiser.sensors.topics import Topics, choose_topics
 from crossview_localiser.settings import Settings
+from crossview_localiser.threads import in_background
 
 _LOOK_AHEAD = 1.0  # seconds of the other topics that are read past each image
 
@@ -32,6 +35,13 @@ class Frame:
         return str(self.record.message.header.frame_id) if self.record.message else ""
 
     def pixels(self) -> Array:
+        return self.decoding.result()
+
+    @cached_property
+    def decoding(self) -> Future[Array]:
+        return in_background(self._decode)
+
+    def _decode(self) -> Array:
         if self.record.message is None:
             raise CrossviewError("the image's message is damaged")
         return message_pixels(self.record.message)
@@ -49,7 +59,7 @@ class Recording:
         own = (frame for frame in self.frames() if frame.source == source)
         return any(self.rig.links(frame.frame_id, frame.stamp) for frame in islice(own, 30))
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self, decode_ahead: bool = False) -> Iterator[Frame]:
         """Of all the cameras, in the order of recording."""
         topics = self.topics
         # What does not change is known from the start, however late it was recorded.
@@ -62,12 +72,17 @@ class Recording:
                     break
         others = self._bag.read({*topics.transforms, *topics.camera_infos, topics.odom, topics.imu} - {""})
         waiting = next(others, None)
-        for record in self._bag.read(topics.images):
-            while waiting and waiting.received <= record.received + _LOOK_AHEAD:
+        for frame, following in pairwise(chain(map(self._frame, self._bag.read(topics.images)), [None])):
+            assert frame
+            _ = decode_ahead and following and following.decoding
+            while waiting and waiting.received <= frame.record.received + _LOOK_AHEAD:
                 self._take(waiting)
                 waiting = next(others, None)
-            source = topics.images.index(record.topic)
-            yield Frame(record, source, self.rig.settings.cameras[source].time_offset)
+            yield frame
+
+    def _frame(self, record: Record) -> Frame:
+        source = self.topics.images.index(record.topic)
+        return Frame(record, source, self.rig.settings.cameras[source].time_offset)
 
     def _take(self, record: Record) -> None:
         if record.message is None:

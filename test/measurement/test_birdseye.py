@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.io.maps import read_map
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import AerialMap, SiteMap
 from crossview_localiser.measurement.birdseye.atlas import TILE, Atlas
@@ -101,6 +103,19 @@ def test_an_elevation_model_sharpens_the_match_on_hills():
         for elevation in (None, scenario.elevation)
     )
     assert draped > level + 4
+
+
+def test_a_map_that_is_overwritten_while_open_leaves_no_tiles_in_the_old_ones_name(rng, tmp_path):
+    old, new = rng.integers(0, 255, (2, 200, 200, 3), np.uint8)
+    path, frame = tmp_path / "map.yaml", MapFrame(200, 200, 0.02)
+    path.write_text("image: map.tif\nresolution: 0.02\norigin: [0, 0, 0]\n")
+    Image.fromarray(old).save(tmp_path / "map.tif")
+    opened = Atlas(read_map(path), BIRDSEYE.embedder, [1])
+    Image.fromarray(new).save(tmp_path / "map.tif")
+    opened.prepare()
+    Image.fromarray(old).save(tmp_path / "map.tif")
+    back, fresh = (Atlas(each, BIRDSEYE.embedder, [1]) for each in (read_map(path), AerialMap.from_image(old, frame)))
+    assert np.array_equal(back.window(0, 0, 60, 0, 60), fresh.window(0, 0, 60, 0, 60))
 
 
 def test_tiles_join_without_a_seam_and_are_embedded_once(rng, monkeypatch):

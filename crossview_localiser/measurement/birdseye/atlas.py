@@ -96,7 +96,8 @@ class Atlas:
             batch = self._embedder.aerial(np.stack([self._picture(*keys[index]) for index in new]))[..., kept, kept]
             for index, vectors in zip(new, np.rint(UNIT * batch).astype(np.int8).transpose(0, 2, 3, 1), strict=True):
                 found[index] = vectors
-                store_array("embeddings", names[index], np.ascontiguousarray(vectors))
+                if self._aerial.is_intact():
+                    store_array("embeddings", names[index], np.ascontiguousarray(vectors))
         return [vectors for vectors in found if vectors is not None]
 
     def _picture(self, level: int, row: int, column: int) -> Array:

@@ -12,6 +12,8 @@ from crossview_localiser.measurement.birdseye.matching import BLOCK_UNIT, Blocks
 
 _PATCHES = 256
 _STRENGTHS = np.array([0.5, 1.0], np.float32)
+# For each number of a block: 1, its column and its row.
+_MOMENTS = np.insert(np.indices((BLOCK, BLOCK, CHANNELS), np.float32)[1::-1].reshape(2, -1).T + 0.5, 0, 1, axis=1)
 
 
 class Patches(NamedTuple):
@@ -31,19 +33,23 @@ def random_patches(atlas: Atlas, level: int) -> Patches:
             patches.append(np.rot90(tile[v : v + BLOCK, u : u + BLOCK], n))
         if len(patches) > _PATCHES:
             break
-    samples = np.stack(patches[-_PATCHES:]).reshape(-1, BLOCK * BLOCK * CHANNELS)
+    samples = rng.permutation(np.stack(patches[-_PATCHES:])).reshape(-1, BLOCK * BLOCK * CHANNELS)
     return Patches(samples, float(np.vdot(samples, samples)) / samples.size * CHANNELS + 1e-6)
 
 
-def cut_blocks(layout: Layout, vectors: Array, patches: list[Patches]) -> Blocks:
-    """`vectors` is (levels, rows, columns, CHANNELS), and `patches` holds each level's `random_patches`."""
-    cut = np.stack([vectors[level, v : v + BLOCK, u : u + BLOCK] for level, v, u in layout.cells.tolist()])
-    levels, steps, flat = layout.cells[:, 0].copy(), np.arange(BLOCK) + 0.5, cut.reshape(len(cut), -1)
-    energy = np.einsum("...c,...c", cut, cut) + 1e-9
-    centres = np.column_stack([energy.sum(axis=axis) @ steps for axis in (1, 2)]) / energy.sum(axis=(1, 2))[:, None]
-    chance = np.empty((len(cut), 2))
+def cut_blocks(layout: Layout, vectors: Array, patches: list[Patches], most: int | None = None) -> Blocks:
+    """`vectors` is (levels, rows, columns, CHANNELS), and `patches` holds each level's `random_patches`.
+
+    At `most` so many of those are used.
+    """
+    levels, tops, lefts = layout.cells.T.copy()
+    grid = vectors.reshape(len(vectors), -1, BLOCK, vectors.shape[2] // BLOCK, BLOCK * CHANNELS)
+    flat = grid[levels, tops // BLOCK, :, lefts // BLOCK].reshape(len(levels), -1)
+    moments = (np.square(flat) + 1e-10) @ _MOMENTS
+    centres = np.divide(moments[:, 1:], moments[:, :1], dtype=float)
+    chance = np.empty((len(flat), 2))
     for level, (samples, mean_square) in enumerate(patches[: len(vectors)]):
-        scores = np.multiply.outer(_STRENGTHS, (samples @ flat[levels == level].T).T)
+        scores = np.multiply.outer(_STRENGTHS, (samples[:most] @ flat[levels == level].T).T)
         # So few samples miss a Gaussian's tail, and sparse ground has a heavier one.
         tail = np.maximum(0.5 * np.square(scores).mean(axis=2), np.log(np.exp(scores.clip(max=80)).mean(axis=2)))
         chance[levels == level] = tail.T / mean_square

@@ -54,7 +54,7 @@ class Fitter:
         squeeze = _SQUEEZE_IF_LEVELLED if self.view.attitude or self.elevation else _SQUEEZE
         covariance = np.diag(np.square([0, 0, 0, squeeze, squeeze, *[_DRAPED if self.elevation else 1.0] * MODES]))
         covariance[:3, :3] = pose.covariance
-        return np.pad(pose.mean, (0, STATES - 3)), covariance
+        return np.append(pose.mean, np.zeros(STATES - 3)), covariance
 
     def guessed(self, guesses: Guesses, chosen: list[int]) -> list[State]:
         """The prior, narrowed to each of a search's guesses: where its pivot lies, and how the ground tilts."""

@@ -29,6 +29,7 @@ _REGION = 90.0  # camera heights a side
 _OVERCONFIDENCE = 1.2, 3.0  # at least, and before any search has measured it
 _FADING = 0.98  # of that, with each pass that finds no worse
 _BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
+_BRIEF_PATCHES = 64
 _BEYOND_THE_FIT = -8.0  # the log-likelihood ratio of a pose that no fit has reached
 
 
@@ -60,7 +61,7 @@ class Birdseye:
         pictures = np.stack([conditioned(projection.project(chain, table)) for table in layout.tables])
         planes = self.embedder.ground(np.concatenate([pictures, layout.geometry], axis=1))
         vectors = np.stack([cv2.merge(list(level)) for level in planes])
-        blocks = cut_blocks(layout, vectors, self.patches)
+        blocks = cut_blocks(layout, vectors, self.patches, _BRIEF_PATCHES if brief else None)
         if blocks.chance.max() < 0.01:
             return None
         return BirdseyeObservation(self, vectors, Fitter(view, layout, blocks, self.atlas, self.elevation, self.origin))
