@@ -45,12 +45,17 @@ class Input:
 
     @property
     def rate(self) -> float:
-        """Messages a second; 0 once they have stopped."""
+        """Messages a second; 0 before the second, and once they have stopped."""
+        return 1 / period if self.is_live and (period := self._period) else 0.0
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self._arrivals) and time.monotonic() - self._arrivals[-1] < 3 + 3 * self._period
+
+    @property
+    def _period(self) -> float:
         times = list(self._arrivals)
-        if len(times) < 2:
-            return 0.0
-        period = (times[-1] - times[0]) / (len(times) - 1)
-        return 1 / period if time.monotonic() - times[-1] < 3 + 3 * period else 0.0
+        return (times[-1] - times[0]) / max(len(times) - 1, 1)
 
     @property
     def has_delivered(self) -> bool:
@@ -103,6 +108,10 @@ class ImageInput:
     @property
     def rate(self) -> float:
         return max(self._compressed.rate, self._raw.rate if self._raw else 0.0)
+
+    @property
+    def is_live(self) -> bool:
+        return any(each.is_live for each in (self._raw, self._compressed) if each)
 
     @property
     def is_published(self) -> bool:

@@ -92,20 +92,20 @@ class Localising(Role):
 
     def health(self) -> Health:
         state, reason, masks = self._outputs.state or "waiting", self._outputs.reason, self._sensors.masks
-        rates = [each.rate for each in masks]
-        figures = {"state": state, "reason": reason, "mask Hz": " ".join(f"{rate:.1f}" for rate in rates)}
-        silent = f"camera silent: no masks on {', nor on '.join(str(each) for each in masks if not each.rate)}"
+        live = [each.is_live for each in masks]
+        figures = {"state": state, "reason": reason, "mask Hz": " ".join(f"{each.rate:.1f}" for each in masks)}
+        silent = f"camera silent: no masks on {', nor on '.join(str(each) for each in masks if not each.is_live)}"
         if self._session.site is None:
             trouble = f"waiting for a map on {self._site}"
-        elif not any(rates):
+        elif not any(live):
             trouble = silent
         elif state == "waiting":
             trouble = self.last_fault or "waiting for a view"
         elif state != "tracking":
             trouble = f"{state}: {reason}"
         else:
-            trouble = "" if all(rates) else silent
-        recent = self._figures if any(rates) else {}
+            trouble = "" if all(live) else silent
+        recent = self._figures if any(live) else {}
         return Health(trouble, {**figures, **recent, **self._session.findings}, state == "lost")
 
     def _serve(self, job: Callable[[], None]) -> Callable[[Any, Any], Any]:

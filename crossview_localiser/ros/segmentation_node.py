@@ -50,7 +50,7 @@ class Segmenting(Role):
         self.node.get_logger().info(f"ready for images on {' and '.join(each.topic for each in self._cameras)}")
 
     def health(self) -> Health:
-        silent = [str(each) for each in self._cameras if not each.rate]
+        silent = [str(each) for each in self._cameras if not each.is_live]
         figures: dict[str, object] = {
             "segmenter": self.node.settings.segmenter,
             "received Hz": " ".join(f"{each.rate:.1f}" for each in self._cameras),
