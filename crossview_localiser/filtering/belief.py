@@ -139,7 +139,7 @@ class Belief:
         # Look-alikes are sought only for a place that beats chance, so no other's rivals have been ruled out.
         searched = []
         for each in belief.hypotheses:
-            left = each.unsearched - share if each.unsearched > 1.5 * share else 0.0  # with nothing left by rounding
+            left = each.unsearched - share if each.unsearched > share + 1e-9 else 0.0  # with nothing left by rounding
             searched.append(replace(each, unsearched=left if each.log_odds > 0 or each.proven else 1.0))
         return belief._settled(searched)
 

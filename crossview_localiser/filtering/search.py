@@ -115,6 +115,13 @@ class Search:
         self._for_look_alikes -= len(numbers)
         return found, len(numbers) / len(self)
 
+    def again(self, leader: Update) -> list[Update]:
+        """A place that fits amply, as the passes that it spares would have found it."""
+        seen, lead = self._observations, leader.lead(self.settings.ample_ratio)
+        if not seen or lead is None:
+            return []
+        return [self._looked_at(seen.only(lead), leader.particles.gaussian)]
+
     def twins(self, earlier: Update, pose: Array) -> list[Update]:
         """Where the present view puts the rover at each place that would have fitted an earlier view as well.
 
@@ -128,7 +135,7 @@ class Search:
         region = self._region(self._last, then.viewpoint[2] - step[2])
         born = self._look_alikes(then, earlier, [], region)
         tied = [each.particles.gaussian.moved(step) for each in born if each.peak > least]
-        return [self._looked_at(seen, pose, self._log_volume(region)) for pose in tied if self._sees_in(pose)]
+        return [self._looked_at(seen, pose) for pose in tied if self._sees_in(pose)]
 
     @property
     def _chance(self) -> float:
@@ -153,7 +160,7 @@ class Search:
         else:
             depth, order = 2**lap // 2 if self.is_eager else 1, np.roll(order, -lap).tolist()
         order += () if hurried else range(len(quick), len(passes))
-        found, volume, self._next_pass = dict[int, list[Peak]](), self._log_volume(region), 0
+        found, volume, self._next_pass = dict[int, list[Peak]](), self._log_volume, 0
         for count, index in enumerate([index for index in order if (number, index) not in self._tried], 1):
             n, run = passes[index]
             self._tried.add((number, index))
@@ -181,8 +188,9 @@ class Search:
         left, bottom, right, top = self._regions.bounds(numbers)
         return Region(left, bottom, right, top, self.heading and (self.heading[0] + camera_yaw, self.heading[1]))
 
-    def _log_volume(self, region: Region) -> float:
-        return math.log(self.frame.size.prod() * min(2 * math.pi, 4 * region.yaw[1] if region.yaw else np.inf))
+    @property
+    def _log_volume(self) -> float:
+        return math.log(self.frame.size.prod() * min(2 * math.pi, 4 * self.heading[1] if self.heading else np.inf))
 
     def _born(self, seen: Observations, peaks: list[Peak], region: Region, best: Update | None) -> list[Update]:
         """Those of the `peaks`, best first, that might rival the best get a closer look.
@@ -190,18 +198,18 @@ class Search:
         That is by every measurement, unless one is ample alone.
         """
         least = max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2
-        born, volume, promising = [], self._log_volume(region), -self._chance if self.is_eager else 0.0
+        born, volume, promising = [], self._log_volume, -self._chance if self.is_eager else 0.0
         for peak in peaks:
             if self._sees_in(peak.pose) and region.admits(peak.pose.mean[2] + seen.viewpoint[2]):
                 own, ratio = seen.only(peak.measurement), peak.ratio(volume)
                 if peak.score >= least and ratio > promising:
-                    born.append(self._looked_at(own if ratio > self.settings.ample_ratio else seen, peak.pose, volume))
+                    born.append(self._looked_at(own if ratio > self.settings.ample_ratio else seen, peak.pose))
                 else:
                     born.append(birth([peak.pose], volume, own, self._particles // 2, self._rng))
         return born
 
-    def _looked_at(self, seen: Observations, pose: Gaussian, log_volume: float) -> Update:
-        return birth([*seen.propose(pose.widened(3)), pose], log_volume, seen, self._particles, self._rng)
+    def _looked_at(self, seen: Observations, pose: Gaussian) -> Update:
+        return birth([*seen.propose(pose.widened(3)), pose], self._log_volume, seen, self._particles, self._rng)
 
     def _sees_in(self, pose: Gaussian) -> bool:
         return self.frame.beyond_the_edge(pose.mean) < self.margin

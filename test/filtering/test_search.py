@@ -108,6 +108,13 @@ def test_what_a_survey_misses_is_sought_in_each_region():
     assert states == ["searching", "tracking"]
 
 
+def test_a_last_region_after_a_whole_block_is_still_searched():
+    place = Hypothesis(Particles.even(np.zeros((2, 3))), 30.0, 0.3, unsearched=5 / 12)
+    belief = Belief(BeliefSettings(), (place,)).with_places([], 4 / 12)
+    assert not belief.is_sure
+    assert belief.with_places([], 1 / 12).is_settled(-1)
+
+
 def test_behind_a_weakly_tracked_pose_each_frame_runs_one_pass_until_the_quick_ones_have_run_everywhere():
     states, runs = drive(Beacon(20, None), 3, 2 * QUICK + 2, hint=True)
     passes = [[each for each in run if each[2] != "alike"] for run in runs]
