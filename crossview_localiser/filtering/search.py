@@ -107,7 +107,7 @@ class Search:
             found, self._next_pass = [], 0
         if self._next_pass:
             return found, 0.0
-        self._last, self._slices = numbers, self._slices + len(numbers)
+        self._last, self._slices = numbers, self._slices + (not leader)  # those in vain
         fitting = [each for each in found if each.ratio > self._chance]
         if best := max(filter(None, (leader, *fitting)), key=lambda each: each.peak, default=None):
             found += self._look_alikes(seen, best, found, region)

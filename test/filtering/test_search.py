@@ -84,6 +84,14 @@ def test_a_search_in_vain_goes_on_with_one_quick_pass_a_frame_and_comes_to_each(
     assert sorted(number for run in runs[2:] for *_, number in run) == list(range(QUICK))
 
 
+def test_laps_beside_a_likely_place_are_not_in_vain():
+    beacon = Beacon(20, None)
+    beacon.log_likelihood = lambda poses: Beacon.log_likelihood(beacon, poses) - 100 * (beacon.peak.mean[0] > 4.9)
+    states, runs = drive(beacon, 3, 6, hint=True, eager_laps=1)
+    assert states == ["tracking"] * 4 + ["lost"] * 2
+    assert len(runs[4]) > 1
+
+
 def test_a_place_that_only_a_late_pass_finds_is_found_in_its_turn():
     assert drive(Beacon(60, 3), 1, 5, eager_laps=0)[0] == ["searching"] * 3 + ["tracking"] * 2
 

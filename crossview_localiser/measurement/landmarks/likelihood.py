@@ -14,12 +14,13 @@ from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.guesses import copies, guess_poses, rocks_within
+from crossview_localiser.measurement.landmarks.matching import NEVER, Bar
 from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review, distinct
 from crossview_localiser.sensors.view import View
 from crossview_localiser.threads import in_parallel
 
 _SEARCH = {"quick": (3000, 20), "deep": (16_000, 80)}  # guesses that are tried, and that are kept
-_DENSE = 1.5  # rocks a unit of area. A guess costs more among more, so beyond this fewer are tried
+_GAIN = 0.3  # asked of each blob in a search: among pebbles too small for the map, a wrong guess loses nothing
 _TRACKING_GUESSES = 600
 _BATCH = 64  # poses for a thread, at least
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
@@ -81,8 +82,7 @@ class LandmarkObservation:
         if region.yaw is not None:
             middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
             prior = Gaussian.around(middle, float((high - low).max()), region.yaw[1])
-        density = len(rocks_within(self.source.catalogue, low, high)) / (high - low).prod()
-        found = self._polish(*self._guess(low, high, prior, round(guesses / max(1, density / _DENSE)), kept), None, 8)
+        found = self._polish(*self._guess(low, high, prior, guesses, kept, _GAIN), None, 8)
         # A pose that gets only one group of rocks right can also beat chance, and the true one is then nearby.
         for best in found[:1]:
             nearby = self.propose(Gaussian.around(best.mean, 1.5 * self.source.units[0], 0.3))[:1]
@@ -91,14 +91,14 @@ class LandmarkObservation:
 
     def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
         local, (low, high) = se2.between(self.source.origin, pose) / self.source.units, self._corners(region)
-        matches = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)[2]
+        matches = self._fit(local[None], np.zeros((1, 3, 3)))[2]
         poses = copies(self.source.catalogue, matches[matches >= 0], local, low, high)
         poses = poses[distinct(poses, -np.arange(len(poses)), 0.3, 0.05, 6)]
         return self._polish(poses, np.tile(np.diag([0.03, 0.03, 0.01]) ** 2, (len(poses), 1, 1)), None, 3)
 
     def review(self, pose: Array) -> Review:
         rocks, local = self.source.catalogue, se2.between(self.source.origin, pose) / self.source.units
-        _, (state,), (matches,) = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)
+        _, (state,), (matches,) = self._fit(local[None], np.zeros((1, 3, 3)))
         unmatched = np.setdiff1d(rocks_within(rocks, state[:2] - 9, state[:2] + 9), matches)
         # Shadows that scatter the map's rocks also drag them all one way, by about as much.
         floor = float(np.hypot(self.source.floor[0], self._scatter(matches, state))), self.source.floor[1]
@@ -109,7 +109,7 @@ class LandmarkObservation:
 
     def distortion(self, pose: Array) -> Distortion | None:
         local = se2.between(self.source.origin, pose) / self.source.units
-        matches = self._fit(local[None], np.zeros((1, 3, 3)), None, -np.inf)[2]
+        matches = self._fit(local[None], np.zeros((1, 3, 3)))[2]
         if (matches >= 0).sum() < 4:
             return None
         mean, sigmas = np.pad(local, (0, matching.STATES - 3)), np.array([*_OWN_SLOPE, *self._sigmas[3:-1], LOOSE])
@@ -121,7 +121,7 @@ class LandmarkObservation:
             np.pad(matches, ((0, 2), (0, 0)), constant_values=-1),
         )
         starts, grounds = states.copy(), self._grounds(states[:, :3])
-        matching.fit(self.blobs, self.source.catalogue, states, covariances, sigmas, grounds, matches, -np.inf)
+        matching.fit(self.blobs, self.source.catalogue, states, covariances, sigmas, grounds, matches, NEVER)
         best = int(np.argmax((matches >= 0).sum(axis=1) - np.array([0, 2, 2])))
         if (matches[best] >= 0).sum() < _TELLING:
             return None
@@ -164,10 +164,12 @@ class LandmarkObservation:
             missing += not (hidden or mask[window].any())
         return missing
 
-    def _guess(self, low: Array, high: Array, prior: Gaussian | None, tries: int, kept: int) -> tuple[Array, Array]:
+    def _guess(
+        self, low: Array, high: Array, prior: Gaussian | None, tries: int, kept: int, gain: float = 0.0
+    ) -> tuple[Array, Array]:
         poses, covariances, pairs = guess_poses(self.blobs, self.source.catalogue, low, high, prior, tries)
         # The fewer the guesses, the longer each can afford to go on through clutter.
-        scores = self._grow(poses, covariances, pairs, give_up=-3.0 * max(1, tries / 2 / (len(poses) + 1)))
+        scores = self._grow(poses, covariances, pairs, (-3.0 * max(1, tries / 2 / (len(poses) + 1)), gain))
         if prior is not None:
             scores -= 0.5 * Gaussian(prior.mean, prior.covariance + np.diag([0.1, 0.1, 0.003])).mahalanobis(poses)
         best = distinct(poses, scores, 0.15, 0.03, kept)
@@ -188,16 +190,18 @@ class LandmarkObservation:
             best = [index for index in best if scores[index] > scores[best[0]] - 7]
         return [Gaussian(poses[i], covariances[i]).scaled(units).placed(self.source.origin) for i in best]
 
-    def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: float = -np.inf) -> Array:
+    def _grow(self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: Bar = NEVER) -> Array:
         """Fit poses in place and score them. Rows of `pairs` are a blob, its rock, another blob and its rock."""
         scores, states, _ = self._fit(poses, covariances, pairs, give_up)
         poses[:] = states[:, :3]
         return scores
 
     def _score(self, poses: Array) -> Array:
-        return self._fit(poses, np.zeros((len(poses), 3, 3)), None, -np.inf)[0]
+        return self._fit(poses, np.zeros((len(poses), 3, 3)))[0]
 
-    def _fit(self, poses: Array, covariances: Array, pairs: Array | None, give_up: float) -> tuple[Array, Array, Array]:
+    def _fit(
+        self, poses: Array, covariances: Array, pairs: Array | None = None, give_up: Bar = NEVER
+    ) -> tuple[Array, Array, Array]:
         states, matches = np.zeros((len(poses), matching.STATES)), np.full((len(poses), len(self.blobs.drop)), -1)
         states[:, :3] = poses
         if pairs is not None:

@@ -22,6 +22,9 @@ from crossview_localiser.measurement.landmarks.catalogue import DIRECTIONS, Cata
 X, Y, YAW, AHEAD, LEFT, CURVE, HEIGHT, MAP_SWELL, MASK_SWELL, SQUEEZE, STATES = range(11)
 Sight = tuple[Blobs, int, float, float, float, float]
 """The blobs, which of them, its direction in the map, and its drop on level ground with that drop's variance."""
+Bar = tuple[float, float]
+"""A score at first, and its rise with each blob."""
+NEVER = -np.inf, 0.0
 FARTHEST = 26.0
 EXCUSED = -2  # in place of a match: the map might not show this blob's rock
 # The share of a view's blobs that are no rock of the map, from a clean mask to a poor one, and how probable each is.
@@ -264,7 +267,7 @@ def fit(
     sigmas: Array,
     grounds: Array,
     matches: Array,
-    give_up: float,
+    give_up: Bar,
 ) -> Array:
     """For each of n poses, match every blob and return the log-likelihood ratio.
 
@@ -284,13 +287,15 @@ def fit(
                 covariance[a, a] = sigmas[a - AHEAD] ** 2
         for k in range(len(_CLUTTER)):
             logs[k] = math.log(_CLUTTER_PRIOR[k])
+        least = give_up[0]
         for turn in range(2 * count):  # the given matches first
             i = turn % count
             if (matches[p, i] >= 0) == (turn < count):
                 ratio = _match(blobs, i, rocks, states[p], covariance, grounds[p], matches[p], work)
                 for k in range(len(_CLUTTER)):
                     logs[k] += math.log(ratio + _clutter(blobs, i, _CLUTTER[k]) * (1 - ratio))
-                if logs[0] < give_up:
+                least += give_up[1]
+                if logs[0] < least:
                     break
         scores[p] = np.logaddexp(np.logaddexp(logs[0], logs[1]), logs[2])
         for a in range(covariances.shape[1]):
