@@ -30,6 +30,7 @@ class Hypothesis:
     floor: Array | float = 0.0  # a running mean of the views'
     unsearched: float = 1.0  # the share of the map that has yet to be searched for a rival of it
     head_start: float = 0.0  # the log odds by which a hint favours it over a look-alike elsewhere
+    handicap: float = 0.0  # the log odds by which a place that it tied with was ahead only through being found sooner
     proven: bool = False  # it has been believed
     clearest: Update | None = None  # of the earlier views, the one that fitted best
     fresh: bool = False  # the next view is new evidence for it, however little the rover has moved
@@ -67,9 +68,10 @@ class Belief:
         """The log odds against the best hypothesis, from each source."""
         if not (best := self.best):
             return {"elsewhere": np.inf, "rivals": -np.inf, "unsearched": -np.inf}
+        rivals = (each.log_odds + each.handicap for each in self.hypotheses[1:])
         return {
             "elsewhere": -best.log_odds,
-            "rivals": log_sum(np.array([-np.inf, *(each.log_odds for each in self.hypotheses[1:])])) - best.log_odds,
+            "rivals": log_sum(np.array([-np.inf, *rivals])) - best.log_odds,
             # Until it has been searched, any ground may hold a place that fits as well.
             "unsearched": math.log(best.unsearched) - best.head_start if best.unsearched else -np.inf,
         }
@@ -211,7 +213,16 @@ class Belief:
             if any(each.proven for each in others) and place.log_odds > max(rival.log_odds, 0):
                 # One view, which may be a stray one, does not move a rover whose place was known.
                 place = replace(place, log_odds=max(rival.log_odds, 0.0), fresh=True)
-        return self._settled([*others, place], ranked=True)
+        return self._settled([*others, place if known else self._handicapped(place)], ranked=True)
+
+    def _handicapped(self, place: Hypothesis) -> Hypothesis:
+        """A new place may have fitted the earlier views as well as any that it ties with now. As a rival, it has."""
+        ahead = (
+            each.log_odds - each.head_start - place.log_odds
+            for each in self.hypotheses
+            if place.last and each.last and not each.proven and self._beyond_a_tie(place.last.peak, each.last.peak) >= 0
+        )
+        return replace(place, handicap=max([0.0, *ahead]))
 
     def _beyond_a_tie(self, ratio: float, other: float) -> float:
         """The part of a difference in log-likelihood that the models' own errors could not have made."""

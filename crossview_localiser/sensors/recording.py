@@ -60,7 +60,7 @@ class Recording:
         return any(self.rig.links(frame.frame_id, frame.stamp) for frame in islice(own, 30))
 
     def frames(self, decode_ahead: bool = False) -> Iterator[Frame]:
-        """Of all the cameras, in the order of recording."""
+        """Of all the cameras, in the order of recording. With `decode_ahead`, each while the one before is in use."""
         topics = self.topics
         # What does not change is known from the start, however late it was recorded.
         for record in self._bag.read([topic for topic in topics.transforms if topic.endswith("tf_static")]):
@@ -74,7 +74,8 @@ class Recording:
         waiting = next(others, None)
         for frame, following in pairwise(chain(map(self._frame, self._bag.read(topics.images)), [None])):
             assert frame
-            _ = decode_ahead and following and following.decoding
+            if decode_ahead and following:
+                _ = following.decoding
             while waiting and waiting.received <= frame.record.received + _LOOK_AHEAD:
                 self._take(waiting)
                 waiting = next(others, None)

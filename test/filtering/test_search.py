@@ -150,13 +150,30 @@ def test_regions_and_blocks_each_cover_the_map_once_from_wherever_they_start(ext
         assert np.allclose(np.clip(start, boxes[0, :2], boxes[0, 2:]), np.clip(start, 0, extent), atol=1e-6)
 
 
-def test_look_alikes_stay_tied_when_only_one_of_them_fitted_the_last_view_poorly():
-    def fitted(x, ratio):
-        return Update(Particles.even(np.array([[x, 0.0, 0]] * 2)), ratio, ratio, {}, {}, np.zeros(3), 0.0, None)
+def fitted(x, ratio):
+    return Update(Particles.even(np.array([[x, 0.0, 0]] * 2)), ratio, ratio, {}, {}, np.zeros(3), 0.0, None)
 
+
+def test_look_alikes_stay_tied_when_only_one_of_them_fitted_the_last_view_poorly():
     twins = [Hypothesis((last := fitted(x, ratio)).particles, 8.0, 0.3, last) for x, ratio in ((0, 3.0), (20, 1.0))]
     belief = Belief(BeliefSettings(), tuple(twins))
     for _ in range(2):
         posteriors = [(each.particles, replace(each.last, ratio=40.0)) for each in belief.hypotheses]
         belief = belief.updated(posteriors, 0.3, True)
         assert belief.hypotheses[0].log_odds == belief.hypotheses[1].log_odds
+
+
+def test_a_look_alike_does_not_win_by_having_been_found_sooner():
+    sooner, later = (
+        Hypothesis((last := fitted(x, 12.0)).particles, odds, 0.3, last) for x, odds in ((0, -1), (20, -8))
+    )
+    belief = Belief(BeliefSettings(), (sooner,)).with_places([later], 1.0)
+    for _ in range(4):
+        posteriors = [(each.particles, replace(each.last, ratio=24.0)) for each in belief.hypotheses]
+        belief = belief.updated(posteriors, 0.4, True).with_places([], 1.0)
+        assert not belief.is_sure
+    posteriors = [
+        (each.particles, replace(each.last, ratio=ratio))
+        for each, ratio in zip(belief.hypotheses, (40, 13), strict=True)
+    ]
+    assert belief.updated(posteriors, 0.4, True).with_places([], 1.0).is_sure
