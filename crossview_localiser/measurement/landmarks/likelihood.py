@@ -19,8 +19,9 @@ from crossview_localiser.measurement.measurement import Depth, Pass, Region, Rev
 from crossview_localiser.sensors.view import View
 from crossview_localiser.threads import in_parallel
 
-_SEARCH = {"quick": (3000, 20), "deep": (16_000, 80)}  # guesses that are tried, and that are kept
-_GAIN = 0.3  # asked of each blob in a search: among pebbles too small for the map, a wrong guess loses nothing
+# Guesses that are tried and that are kept, and the gain that is asked of each blob. That saves much among pebbles too
+# small for the map, where a wrong guess loses nothing, but it also drops some true guesses.
+_SEARCH = {"quick": (3000, 20, 0.3), "deep": (16_000, 80, 0.0)}
 _TRACKING_GUESSES = 600
 _BATCH = 64  # poses for a thread, at least
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
@@ -76,13 +77,13 @@ class LandmarkObservation:
     def passes(self, region: Region, depth: Depth) -> list[Pass]:
         return [partial(self._search, region, *_SEARCH[depth])] if depth in _SEARCH else []
 
-    def _search(self, region: Region, guesses: int, kept: int) -> list[Gaussian]:
+    def _search(self, region: Region, guesses: int, kept: int, gain: float) -> list[Gaussian]:
         low, high = self._corners(region)
         prior = None
         if region.yaw is not None:
             middle = np.append((low + high) / 2, region.yaw[0] - self.source.origin[2])
             prior = Gaussian.around(middle, float((high - low).max()), region.yaw[1])
-        found = self._polish(*self._guess(low, high, prior, guesses, kept, _GAIN), None, 8)
+        found = self._polish(*self._guess(low, high, prior, guesses, kept, gain), None, 8)
         # A pose that gets only one group of rocks right can also beat chance, and the true one is then nearby.
         for best in found[:1]:
             nearby = self.propose(Gaussian.around(best.mean, 1.5 * self.source.units[0], 0.3))[:1]
