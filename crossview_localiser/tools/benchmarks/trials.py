@@ -37,9 +37,7 @@ class Trial:
         session.set_map(self.site)
         session.restart(None if self.hint is None else self.hint.tolist(), self.hint_age)
         estimates = [session.step(moment.view, moment.odometry) for moment in self.moments]
-        # With no hint, a map of several regions may take a frame for each to rule out a look-alike.
-        searching = len(session.localiser.search) - 1 if session.localiser else 0
-        placeable = np.array([moment.placeable and n >= searching for n, moment in enumerate(self.moments)])
+        placeable = np.array([moment.placeable for moment in self.moments])
         errors, distances = np.full((2, len(estimates)), np.nan)
         for n, (estimate, moment) in enumerate(zip(estimates, self.moments, strict=True)):
             if estimate and estimate.pose:
