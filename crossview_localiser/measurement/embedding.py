@@ -16,7 +16,7 @@ from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
 from crossview_localiser.maps.layers import SiteMap
-from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Exhaustive, Region, Review, against_chance, distinct
 from crossview_localiser.measurement.patches import LEVEL, PatchSampler, ground_patch
 from crossview_localiser.sensors.view import View
 
@@ -109,7 +109,7 @@ class Embedding:
 
 
 @dataclass(frozen=True, eq=False)
-class EmbeddingObservation:
+class EmbeddingObservation(Exhaustive):
     source: Embedding
     ground: Array
 
@@ -127,9 +127,6 @@ class EmbeddingObservation:
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         return []
 
-    def passes(self, region: Region, depth: Depth) -> list[Pass]:
-        return [lambda: self.search(region)] if depth == "quick" else []
-
     def search(self, region: Region) -> list[Gaussian]:
         if self.source.supporting and not self.source.encoder.is_small:
             return []  # one block of a transformer's index takes minutes
@@ -138,9 +135,6 @@ class EmbeddingObservation:
         step = _INDEX_STEP * self.source.side
         best = distinct(poses, scores, 1.5 * step, 0.3, 2 if self.source.supporting else 8)
         return [Gaussian.around(poses[i], step / 2, np.pi / _INDEX_HEADINGS) for i in best]
-
-    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
-        return self.search(region)  # which tries every place
 
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)

@@ -1,7 +1,9 @@
 """What the filter asks of a measurement. Poses here are the camera's: `View.viewpoint` in the map."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Literal, Protocol
 
 import numpy as np
@@ -66,6 +68,28 @@ class Observation(Protocol):
 
     def distortion(self, pose: Array) -> Distortion | None:
         """`None` where this measurement, or this view, cannot tell."""
+
+
+class Exhaustive(ABC):
+    """For an observation whose search is one pass that tries every place, and so meets every look-alike too."""
+
+    @abstractmethod
+    def search(self, region: Region) -> list[Gaussian]: ...
+
+    def passes(self, region: Region, depth: Depth) -> list[Pass]:
+        return [partial(self._searched_once, region)] if depth == "quick" else []
+
+    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+        return self._searched_once(region)
+
+    @cached_property
+    def _found(self) -> dict[Region, list[Gaussian]]:
+        return {}
+
+    def _searched_once(self, region: Region) -> list[Gaussian]:
+        if region not in self._found:
+            self._found[region] = self.search(region)
+        return self._found[region]
 
 
 class Measurement(Protocol):

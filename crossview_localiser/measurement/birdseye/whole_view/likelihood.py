@@ -13,7 +13,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import AerialMap, Elevation
 from crossview_localiser.measurement.birdseye.whole_view.descriptors import DescriptorGrid, GridScorer
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, lay_flat
-from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Exhaustive, Region, Review, against_chance, distinct
 from crossview_localiser.sensors.view import View
 
 _REACH = 6.0  # camera heights of ground that are used
@@ -80,7 +80,7 @@ class _Calibrated:
 
 
 @dataclass(frozen=True, eq=False)
-class WholeViewObservation:
+class WholeViewObservation(Exhaustive):
     source: WholeView
     view: View
     flat: _Calibrated
@@ -93,9 +93,6 @@ class WholeViewObservation:
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         return [self._climb(prior, self._match_near(prior.mean), 250)]
 
-    def passes(self, region: Region, depth: Depth) -> list[Pass]:
-        return [lambda: self.search(region)] if depth == "quick" else []
-
     def search(self, region: Region) -> list[Gaussian]:
         source = self.source
         corners = se2.apply(source.map_frame.pose, np.array([[region.left, region.top], [region.right, region.bottom]]))
@@ -107,9 +104,6 @@ class WholeViewObservation:
         poses, scores, step = poses[admitted], scores[admitted], source.pixel * source.matcher.spacing
         best = distinct(poses, scores, 2 * step + 6 * source.pixel, 0.35, 8)
         return [self._climb(Gaussian.around(poses[i], step, source.matcher.heading_step), self.flat, 60) for i in best]
-
-    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
-        return self.search(region)  # which tries every place
 
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
