@@ -50,9 +50,7 @@ def test_a_parameter_file_reads_the_same_flat_nested_or_from_windows(tmp_path):
 def test_commands_parse_and_links_lead_somewhere(page):
     text = page.read_text().replace("\\\n", " ")
     for command in re.findall(r"^crossview (.*)$", text, re.MULTILINE):
-        arguments = build_parser().parse_args(
-            shlex.split(command.replace("$(cat site/start.txt)", "0 0 0"), comments=True)
-        )
+        arguments = build_parser().parse_args(shlex.split(command, comments=True))
         Settings().changed(dict(assignment.split("=", 1) for assignment in getattr(arguments, "set", [])))
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 

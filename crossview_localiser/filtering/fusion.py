@@ -76,19 +76,24 @@ class Observations:
     is_brief: bool = False
     unasked: tuple[int, ...] = ()  # measurements that are taken to have failed, which can only understate a ratio
 
+    def by(self, measurement: int) -> Observation | None:
+        """`None` if it saw nothing or was not asked."""
+        return source() if (source := self.sources.get(measurement)) else None
+
     @cached_property
     def each(self) -> dict[int, Observation]:
-        return {n: seen for n, source in self.sources.items() if (seen := source())}
+        return {n: seen for n in self.sources if (seen := self.by(n))}
 
     @cached_property
     def general(self) -> int | None:
-        return next((n for n in reversed(self.sources) if self.sources[n]()), None)
+        return next((n for n in reversed(self.sources) if self.by(n)), None)
 
     def only(self, measurement: int) -> "Observations":
         """Or all of them, if that one saw nothing."""
-        if not ((source := self.sources.get(measurement)) and source()):
+        if not self.by(measurement):
             return self
-        return replace(self, sources={measurement: source}, unasked=tuple(self.sources.keys() - {measurement}))
+        unasked = tuple(self.sources.keys() - {measurement})
+        return replace(self, sources={measurement: self.sources[measurement]}, unasked=unasked)
 
     def weigh(self, poses: Array, log_weights: Array, newcomer: bool) -> Update:
         cameras = se2.compose(poses, self.viewpoint)
@@ -122,7 +127,7 @@ class Observations:
         """By measurement: those of the most general, and after its first two, one for each of the others."""
 
         def own(n: int) -> list[Pass]:
-            return seen.passes(region, depth) if (seen := self.sources[n]()) else []
+            return seen.passes(region, depth) if (seen := self.by(n)) else []
 
         def whole(n: int) -> list[Gaussian]:
             return [[], *(one() for one in own(n))][-1]
@@ -133,8 +138,7 @@ class Observations:
 
     def look_alikes(self, pose: Array, measurements: list[int], region: Region) -> list[Peak]:
         camera = se2.compose(pose, self.viewpoint)
-        each = {n: seen for n in measurements if n in self.sources and (seen := self.sources[n]())}
-        return best_peaks(self.peaks(n, seen.look_alikes(camera, region)) for n, seen in each.items())
+        return best_peaks(self.peaks(n, seen.look_alikes(camera, region)) for n in measurements if (seen := self.by(n)))
 
     def distortion(self, pose: Array, working: dict[int, float]) -> Distortion | None:
         """By the last measurement that works and can tell."""
@@ -144,7 +148,7 @@ class Observations:
 
     def peaks(self, measurement: int, cameras: list[Gaussian]) -> list[Peak]:
         """The camera's poses that a measurement suggests, as it judges them."""
-        seen = self.sources[measurement]()
+        seen = self.by(measurement)
         return [
             Peak(base, measurement, float(seen.log_likelihood(camera.mean[None])[0]))
             for camera in cameras

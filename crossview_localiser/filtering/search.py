@@ -52,7 +52,7 @@ class Search:
         """With the present view."""
         if self._for_look_alikes < math.inf:
             return self._for_look_alikes <= 0
-        return len(self._exhausted) == len(self)
+        return not self.has_view or (len(self._untried) == len(self) and not any(self._untried.values()))
 
     @property
     def is_eager(self) -> bool:
@@ -81,8 +81,8 @@ class Search:
 
     def use(self, observations: Observations | None, motion: Gaussian) -> None:
         """Go on with a newer view, which is given to each pass over each region at most once."""
-        self._observations, self._tried = observations, set[tuple[int, int]]()
-        self._exhausted = set(range(0 if observations else len(self)))  # regions
+        self._observations = observations
+        self._untried: dict[int, set[int]] = {}  # passes, for each region that has been begun
         self._for_look_alikes = math.inf  # regions left
         if self.heading:
             self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
@@ -151,19 +151,26 @@ class Search:
         self._surveyed, self.effort = self._surveyed + 1, self.effort + 1
         return self._born(seen, best_peaks([seen.peaks(self._widest, passes[index][1]())]), region, None)
 
-    def _peaks(self, seen: Observations, number: int, region: Region, has_leader: bool, hurried: bool) -> list[Peak]:
-        """Run a slice's passes. Each lap of the map starts from the next, and an eager one runs twice as many."""
-        quick, lap = seen.passes(region, "quick"), self._slices // len(self)
-        passes, order = quick + seen.passes(region, "deep"), list(range(len(quick)))
+    def _plan(self, quick: int, total: int, has_leader: bool, hurried: bool) -> tuple[list[int], int]:
+        """The order of a region's passes, and how many to run while no place beats chance.
+
+        Each lap of the map starts from the next quick pass, and an eager one runs twice as many.
+        """
+        deep, lap = [] if hurried else range(quick, total), self._slices // len(self)
         if has_leader or (self.is_eager and len(self) == 1):
-            depth, order = len(passes), order[self._next_pass :]
-        else:
-            depth, order = 2**lap // 2 if self.is_eager else 1, np.roll(order, -lap).tolist()
-        order += () if hurried else range(len(quick), len(passes))
+            return [*range(self._next_pass, quick), *deep], total
+        return [*np.roll(range(quick), -lap).tolist(), *deep], 2**lap // 2 if self.is_eager else 1
+
+    def _peaks(self, seen: Observations, number: int, region: Region, has_leader: bool, hurried: bool) -> list[Peak]:
+        """Run a slice's passes."""
+        quick = seen.passes(region, "quick")
+        passes = quick + seen.passes(region, "deep")
+        order, depth = self._plan(len(quick), len(passes), has_leader, hurried)
+        untried = self._untried.setdefault(number, set(range(len(passes))))
         found, volume, self._next_pass = dict[int, list[Peak]](), self._log_volume, 0
-        for count, index in enumerate([index for index in order if (number, index) not in self._tried], 1):
+        for count, index in enumerate([index for index in order if index in untried], 1):
             n, run = passes[index]
-            self._tried.add((number, index))
+            untried.remove(index)
             self.effort += 1
             found[n] = seen.peaks(n, [each for each in run() if self._sees_in(each)])
             ratio = max((peak.ratio(volume) for each in found.values() for peak in each), default=0.0)
@@ -172,8 +179,6 @@ class Search:
             if ratio <= self._chance and (hurried or count >= depth):
                 self._next_pass = (index + 1) % len(quick) if hurried else 0
                 break
-        if all((number, index) in self._tried for index in range(len(passes))):
-            self._exhausted.add(number)
         return best_peaks(found.values())
 
     def _look_alikes(self, seen: Observations, best: Update, known: list[Update], region: Region) -> list[Update]:

@@ -83,8 +83,8 @@ def cached_rock_map(aerial: AerialMap, fingerprint: str, make: Callable[[], Rock
         if all(bits.dtype == np.uint8 and bits.shape == (frame.height, -(-frame.width // 8)) for bits in layers):
             return RockMap(*layers, frame)
     rocks = make()
-    content = io.BytesIO()
-    np.savez_compressed(content, rock=rocks.rock_bits, unknown=rocks.unknown_bits)
     if aerial.is_intact():
+        content = io.BytesIO()
+        np.savez_compressed(content, rock=rocks.rock_bits, unknown=rocks.unknown_bits)
         write_cache(path, content.getvalue())
     return rocks

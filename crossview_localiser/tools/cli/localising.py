@@ -2,7 +2,7 @@
 
 import argparse
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
@@ -152,7 +152,7 @@ def locate(args: argparse.Namespace) -> None:
         view = rig.view(0.0, "", shrink(read_mask(args.image), settings.camera.working_size), None)
     else:
         image = factory.working_image(read_pixels(args.image))
-        view = rig.view(0.0, "", cache(partial(seen_upright, factory.mask, image, rig.mount("", 0.0))), image)
+        view = rig.view(0.0, "", partial(seen_upright, factory.mask, image, rig.mount("", 0.0)), image)
     site = factory.site(args.map, args.map_rocks, args.dem)
     localiser, stretch, yaw = (
         factory.localiser(at_true_scale(site), view.mount.height),
