@@ -19,6 +19,8 @@ from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Region
 from crossview_localiser.settings import BeliefSettings
 
+_SPARING = 10  # the first eager laps come again after so many times their number
+
 
 class Search:
     """`sides` holds each measurement's `search_side`. `margin` is how far outside the map a camera still sees in."""
@@ -56,8 +58,8 @@ class Search:
 
     @property
     def is_eager(self) -> bool:
-        """An answer is likeliest in the first laps of the map, so those are not sparing with time."""
-        return self._slices < self.settings.eager_laps * len(self)
+        """Whether to spare no time: an answer is likeliest in the first laps, and poor ground needs every pass."""
+        return self._lap < self.settings.eager_laps
 
     @property
     def covered(self) -> float:
@@ -138,6 +140,14 @@ class Search:
         return [self._looked_at(seen, pose) for pose in tied if self._sees_in(pose)]
 
     @property
+    def _lap(self) -> int:
+        """Laps of the map in vain. The count restarts at doubling intervals, as the rover comes to other ground."""
+        laps, start, next_start = self._slices // len(self), 0, _SPARING * self.settings.eager_laps
+        while 0 < next_start <= laps:
+            start, next_start = next_start, 2 * next_start
+        return laps - start
+
+    @property
     def _chance(self) -> float:
         """The log-likelihood ratio at which a place that is found is as likely as not."""
         return -math.log(self.settings.map_probability)
@@ -156,7 +166,7 @@ class Search:
 
         Each lap of the map starts from the next quick pass, and an eager one runs twice as many.
         """
-        deep, lap = [] if hurried else range(quick, total), self._slices // len(self)
+        deep, lap = [] if hurried else range(quick, total), self._lap
         if has_leader or (self.is_eager and len(self) == 1):
             return [*range(self._next_pass, quick), *deep], total
         return [*np.roll(range(quick), -lap).tolist(), *deep], 2**lap // 2 if self.is_eager else 1

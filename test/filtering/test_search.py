@@ -84,6 +84,20 @@ def test_a_search_in_vain_goes_on_with_one_quick_pass_a_frame_and_comes_to_each(
     assert sorted(number for run in runs[2:] for *_, number in run) == list(range(QUICK))
 
 
+def test_a_long_search_in_vain_is_thorough_again_ever_more_seldom():
+    _, runs = drive(Beacon(0, None), 1, 85, eager_laps=2)
+    thorough = [frame for frame, run in enumerate(runs) if len(run) > 1]
+    assert thorough == [0, 1, 19, 20, 38, 39, 77, 78]  # the frame that ends lap 20, 40 or 80 goes on to the next
+
+
+def test_ground_that_needs_a_deep_pass_is_found_after_the_first_laps_were_in_vain():
+    beacon = Beacon(60, PASSES - 1)
+    beacon.passes = lambda *what: [
+        lambda one=one: one() * bool(beacon.peak.mean[0] > 4) for one in Beacon.passes(beacon, *what)
+    ]
+    assert drive(beacon, 1, 12, eager_laps=1)[0] == ["searching"] * 9 + ["tracking"] * 3
+
+
 def test_laps_beside_a_likely_place_are_not_in_vain():
     beacon = Beacon(20, None)
     beacon.log_likelihood = lambda poses: Beacon.log_likelihood(beacon, poses) - 100 * (beacon.peak.mean[0] > 4.9)
