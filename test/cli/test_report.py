@@ -1,5 +1,6 @@
 """What someone learns who opens only the report, in a real browser."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -61,6 +62,22 @@ def test_the_slider_leads_to_a_frozen_camera_and_a_bags_name_stays_text(report, 
     assert page.evaluate(place) == pytest.approx(DRIVE.planar[50, 0], abs=0.1)
     page.locator("[data-frame]").last.click()
     assert "camera frozen" in page.inner_text("#caption")
+
+
+def test_the_page_of_3000_frames_is_small_and_its_slider_spans_them(report, tmp_path):
+    """A parked rover's, from a noisy camera, whose pictures compress badly."""
+    image, rng = next(SCENARIO.pictures())[1].image, np.random.default_rng(0)
+    noisy = (image + rng.normal(0, 10, (7, *image.shape))).clip(0, 255).astype(np.uint8)
+    with write_bag(path := tmp_path / "long") as bag:
+        bag.mount(DRIVE.stamps[0], SCENARIO.mount)
+        bag.camera_info(DRIVE.stamps[0], SCENARIO.camera)
+        for frame, stamp in enumerate(DRIVE.stamps[0] + np.arange(3000) / 100):
+            bag.odometry(stamp, DRIVE.odometry[0], 0 * DRIVE.velocities[0])
+            bag.image(stamp, noisy[frame % len(noisy)])
+    page = report(bag=path)
+    assert (tmp_path / "out" / "report.html").stat().st_size < 15e6
+    page.fill("#slider", page.get_attribute("#slider", "max"))
+    assert re.search(r"Frame 29\d\d\b.*tracking", page.inner_text("#caption"))
 
 
 def test_a_wrong_pitch_is_named(report):
