@@ -71,7 +71,9 @@ class SelfCalibration:
         alone, usual = (
             np.linalg.solve(p + weak, i) for p, i in ((precision, information), (self._precision, self._information))
         )
-        self.tilt = float(alone[1]), float(alone[0])
+        # Under the true prior, or a view of a few distant rocks would ask for any tilt at all.
+        pitch, roll, *_ = np.linalg.solve(precision + np.diag(1 / self._priors[-1]), information).tolist()
+        self.tilt = roll, pitch
         if self._views:  # on rough ground, views disagree by more than they expect to
             covariance = np.linalg.inv(precision + weak) + np.linalg.inv(self._precision + weak)
             surprise = min(float((alone - usual) @ np.linalg.solve(covariance, alone - usual)) / 4, 5 * self._scatter)

@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from crossview_localiser.filtering.calibration import SelfCalibration
 from crossview_localiser.maps.layers import SiteMap
+from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.motion.clock import ClockOffset
 from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.session import Session
+from crossview_localiser.settings import CalibrationSettings
 from support import parts, rendered, sketched, yard
 
 
@@ -39,6 +42,13 @@ def test_a_map_at_the_wrong_scale_is_reported_with_its_true_resolution():
     for tick in range(0, 300, 10):
         session.step(masks.view(tick), Odometry(masks.scenario.drive.planar[tick]))
     assert float(session.findings["map scale"].split()[-1]) == pytest.approx(masks.site.frame.resolution, rel=0.03)
+
+
+@pytest.mark.parametrize(("sigma", "least", "most"), [(0.003, 0.27, 0.33), (0.5, 0, 0.03)])
+def test_a_views_tilt_is_reported_only_as_far_as_it_was_seen(sigma, least, most):
+    calibration, precision = SelfCalibration(CalibrationSettings()), np.diag([1e5, 1e5, sigma**-2, 1e5])
+    calibration.learn(sketched().view(0), Distortion(precision, precision @ (0, 0, 0.3, 0), np.zeros((3, 4))), 1.0)
+    assert least < abs(calibration.tilt[0]) < most
 
 
 @pytest.mark.parametrize("offset", [-0.3, 0.0, 0.2])
