@@ -60,6 +60,7 @@ def test_the_slider_leads_to_a_frozen_camera_and_a_bags_name_stays_text(report, 
     assert "Frame 5" in page.inner_text("#caption")
     assert page.get_attribute("#picture", "src") != first
     assert page.evaluate(place) == pytest.approx(DRIVE.planar[50, 0], abs=0.1)
+    assert page.evaluate("document.getElementById('plots').layout.shapes[0].path") == "M7.5,0V1H15V0Z"
     page.locator("[data-frame]").last.click()
     assert "camera frozen" in page.inner_text("#caption")
 

@@ -15,6 +15,10 @@ function drawMap(shot) {
   const image = (placed, opacity) => ({ ...placed, xref: "x", yref: "y", sizing: "stretch", layer: "below", opacity });
   const axis = { showgrid: false, zeroline: false, exponentformat: "none" };
   const [x, y, yaw] = shot.guess ?? [];
+  const range = (n, ...edges) => {  // the map, and any of the drive that lies off it
+    const all = [...edges, ...data.track[n], ...data.shots.map((each) => each.guess?.[n])].filter(Number.isFinite);
+    return [Math.min(...all), Math.max(...all)];
+  };
   const traces = [
     line("truth", data.truth, "#9ca3af"),
     line("odometry alone", data.odometry, "#16a34a", { hoverinfo: "skip" }),
@@ -35,25 +39,34 @@ function drawMap(shot) {
   return Plotly.react("map", traces.filter(Boolean), {
     images, uirevision: "kept", dragmode: "pan", plot_bgcolor: "#303030", margin: { l: 70, r: 5, t: 5, b: 25 },
     legend: { orientation: "h", y: -0.07 },
-    xaxis: { ...axis, range: [data.map.x, data.map.x + data.map.sizex] },
-    yaxis: { ...axis, range: [data.map.y - data.map.sizey, data.map.y], scaleanchor: "x" },
+    xaxis: { ...axis, range: range(0, data.map.x, data.map.x + data.map.sizex) },
+    yaxis: { ...axis, range: range(1, data.map.y - data.map.sizey, data.map.y), scaleanchor: "x" },
   }, CONFIG);
+}
+
+// A box for each run of frames with no pose, reaching half way to its neighbours.
+function gapsPath() {
+  const { seconds } = data, lacks = (n) => data.track[0][n] === null;
+  const towards = (n, other) => (seconds[n] + (seconds[other] ?? seconds[n])) / 2;
+  const opening = (n) => (lacks(n - 1) ? "" : `M${towards(n, n - 1)},0V1`);
+  const closing = (n) => (lacks(n + 1) ? "" : `H${towards(n, n + 1)}V0Z`);
+  return seconds.map((_, n) => (lacks(n) ? opening(n) + closing(n) : "")).join("");
 }
 
 function drawPlots(shot) {
   const bound = (n, yaxis) => ({ name: "reported 95% bound", x: data.seconds, y: data.bounds[n], yaxis, mode: "lines", line: { color: AMBER }, showlegend: !n });
   const dots = (name, x, y, yaxis, color) => y && { name, x, y, yaxis, mode: "markers", marker: { color, size: 4 }, showlegend: yaxis === "y" };
-  const band = (x0, x1, more) => ({ x0, x1, y0: 0, y1: 1, yref: "paper", ...more });
+  const now = { type: "line", x0: shot.seconds, x1: shot.seconds, y0: 0, y1: 1, yref: "paper", line: { width: 1 } };
   const axis = (text, domain) => ({ title: { text }, domain, rangemode: "tozero", fixedrange: true });
   const traces = [
     bound(0, "y"), bound(1, "y2"),
     dots("error", data.errors?.[0], data.errors?.[1], "y", BLUE), dots("error", data.errors?.[0], data.errors?.[2], "y2", BLUE),
     dots("fit", data.seconds, data.ratios, "y3", "#15803d"),
   ];
-  const gaps = data.gaps.map(([from, to]) => band(from, to, { fillcolor: "#fecaca", line: { color: "#fecaca", width: 3 }, layer: "below" }));
+  const gaps = { type: "path", path: gapsPath(), yref: "paper", fillcolor: "#fecaca", line: { color: "#fecaca", width: 1 }, layer: "below" };
   return Plotly.react("plots", traces.filter(Boolean), {
-    uirevision: "kept", margin: { l: 60, r: 5, t: 25, b: 40 }, legend: { orientation: "h", y: 1.08 }, hovermode: "x",
-    shapes: [...gaps, band(shot.seconds, shot.seconds, { type: "line", line: { width: 1 } })],
+    uirevision: "kept", margin: { l: 60, r: 5, t: 25, b: 40 }, legend: { orientation: "h", y: 1, yanchor: "bottom" }, hovermode: "x",
+    shapes: [gaps, now],
     xaxis: { title: { text: "seconds" }, anchor: "y3" },
     yaxis: axis("position (cm)", [0.7, 1]), yaxis2: axis("heading (°)", [0.35, 0.65]), yaxis3: axis("log ratio", [0, 0.3]),
   }, CONFIG);

@@ -60,7 +60,7 @@ def report_page(drive: Drive) -> str:
     timed = np.array([(each.segment_ms, each.localise_ms) for each in results if not each.skipped])
     stages = {"Segmenting": timed[:, 0], "Localising": timed[:, 1], "Both": timed.sum(axis=1)}
     plotly = (importlib.resources.files("plotly") / "package_data" / "plotly.min.js").read_bytes()
-    usual, stretches = defaults.flat(), list(islice(_stretches(results), _STRETCHES))
+    usual = defaults.flat()
     template = jinja2.Template(here.with_suffix(".html").read_text(encoding="utf-8"), autoescape=True)
     return template.render(
         drive=drive,
@@ -69,11 +69,11 @@ def report_page(drive: Drive) -> str:
         tracked=sum(result.estimate.state == "tracking" for result in results),
         errors=drive.errors and drive.errors.summary(),
         reasons=[(reason, count, _MEANINGS.get(reason, "")) for reason, count in drive.record.reasons.most_common(8)],
-        stretches=stretches,
+        stretches=list(islice(_stretches(results), _STRETCHES)),
         cameras=list(_cameras(drive)),
         timings=[(name, *np.quantile(values, [0.5, 0.99, 1])) for name, values in stages.items()],
         settings={name: value for name, value in drive.settings.flat().items() if value != usual[name]},
-        data=_data(drive) | {"gaps": [stretch["seconds"] for stretch in stretches]},
+        data=_data(drive),
         plotly=base64.b64encode(gzip.compress(plotly, 2, mtime=0)).decode(),
         script=here.with_suffix(".js").read_text(encoding="utf-8"),
     )
