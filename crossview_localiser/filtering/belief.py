@@ -112,13 +112,13 @@ class Belief:
         settings, odds = self.settings, np.array([-np.inf, *(each.log_odds for each in self.hypotheses)])
         carried_off = float(np.logaddexp(0, log_sum(odds) + math.log(settings.kidnap_probability)))
         worst = math.log(settings.bad_view_probability)
-        best_ratio = max((update.ratio for _, update in posteriors if update), default=0.0)
+        fits = [update.ratio for _, update in posteriors if update and update.ratio > 0]
         hypotheses, ceilings = [], []
         for old, (predicted, update) in zip(self.hypotheses, posteriors, strict=True):
             clearest = max(filter(None, (old.clearest, old.last)), key=lambda each: each.peak, default=None)
             new = replace(old, particles=predicted, log_odds=old.log_odds - carried_off, last=update, clearest=clearest)
             if update and update.ratio > 0:
-                gain = best_ratio + self._beyond_a_tie(update.ratio, best_ratio)
+                gain = self._gain(update.ratio, fits)
                 # A place that was right a moment ago keeps a claim, which one view can make good.
                 anew = worst + gain if old.proven and old.log_odds <= 0 else -np.inf
                 odds_now = max(new.log_odds + gain * (1.0 if old.fresh else novelty), anew)
@@ -167,6 +167,13 @@ class Belief:
         rng = np.random.default_rng(0)  # looking must not disturb the filter
         clouds = [each.particles.resampled(200 // (1 + rank), rng) for rank, each in enumerate(self.hypotheses)]
         return np.concatenate([np.zeros((0, 3)), *(cloud.poses for cloud in clouds)])
+
+    def _gain(self, ratio: float, fits: list[float]) -> float:
+        """What a view says for one of the places that it `fits`, the likeliest of which is first.
+
+        Ties decide only how they stand to each other. Against somewhere else, the likeliest has just its own ratio.
+        """
+        return fits[0] + self._beyond_a_tie(ratio, max(fits)) - self._beyond_a_tie(fits[0], max(fits))
 
     def _ceiling(self, old: Hypothesis, new: Hypothesis, sees: bool) -> float:
         """The log odds that a place may have if this view, which may be a stray one, breaks with the last.

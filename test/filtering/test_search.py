@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -175,6 +176,17 @@ def test_look_alikes_stay_tied_when_only_one_of_them_fitted_the_last_view_poorly
         posteriors = [(each.particles, replace(each.last, ratio=40.0)) for each in belief.hypotheses]
         belief = belief.updated(posteriors, 0.3, True)
         assert belief.hypotheses[0].log_odds == belief.hypotheses[1].log_odds
+
+
+def test_a_doubted_place_gains_nothing_by_another_that_fits_better():
+    old = Hypothesis((last := fitted(0, 0.7)).particles, 4.0, 0.3, last, unsearched=0.0, proven=True)
+    new = Hypothesis((last := fitted(20, 16.0)).particles, -8.0, 0.3, last)
+    alone, beside = (
+        Belief(BeliefSettings(), places).updated([(each.particles, each.last) for each in places], 0.5, True)
+        for places in ((old,), (old, new))
+    )
+    assert beside.best.log_odds == pytest.approx(alone.best.log_odds)
+    assert not beside.is_sure
 
 
 def test_a_look_alike_does_not_win_by_having_been_found_sooner():
