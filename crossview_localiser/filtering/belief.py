@@ -182,8 +182,10 @@ class Belief:
         """
         if old.ratio < _SLIGHT / 2 and new.ratio > 0 and self._is_contested(old):
             return 0.0
-        vanished, leapt = old.ratio > _CLEAR and new.ratio < _SLIGHT, old.proven and new.last and new.last.is_leap
-        return -math.log(self.settings.max_risk) - _SLIGHT / 2 if sees and (vanished or leapt) else np.inf
+        sure = -math.log(self.settings.max_risk)  # also the ratio that a wrong place reaches only at that risk
+        vanished = old.ratio > _CLEAR and new.ratio < min(old.ratio * _SLIGHT / _CLEAR, sure)
+        leapt = old.proven and new.last and new.last.is_leap
+        return sure - _SLIGHT / 2 if sees and (vanished or leapt) else np.inf
 
     def _under(self, ceilings: list[tuple[float, float]], place: Hypothesis) -> Hypothesis:
         """One place's ceiling also holds for all that did not fit clearly better, or it would break a tie."""

@@ -189,6 +189,13 @@ def test_a_doubted_place_gains_nothing_by_another_that_fits_better():
     assert not beside.is_sure
 
 
+@pytest.mark.parametrize(("before", "now", "is_sure"), [(70, 4, False), (13, 2, False), (13, 4, True), (70, 9, True)])
+def test_a_fit_that_collapses_to_what_chance_can_give_has_to_be_confirmed_again(before, now, is_sure):
+    place = Hypothesis((last := fitted(0, before)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
+    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, fitted(0, now))], 0.5, True)
+    assert belief.is_sure == is_sure
+
+
 def test_a_look_alike_does_not_win_by_having_been_found_sooner():
     sooner, later = (
         Hypothesis((last := fitted(x, 12.0)).particles, odds, 0.3, last) for x, odds in ((0, -1), (20, -8))
