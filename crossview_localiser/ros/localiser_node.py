@@ -61,7 +61,7 @@ class Localising(Role):
             hint = self.factory.hint_at(fix, parameters.path("map"))
         self._session, self._site = Session(self.factory, hint or None), SiteInput(self, self._use_map)
         self._log.info("preparing the networks and kernels")
-        self.factory.warm_up()
+        node.wait_for(self.factory.warm_up)
 
         self._figures: dict[str, object] = {}
         self._last_frame, self._saved, self._reported = 0.0, 0.0, set[str]()

@@ -32,7 +32,7 @@ class Mapping(Role):
         if path := node.parameters.path("map"):
             self.worker.queue(partial(self._prepare, read_map(path), node.parameters.path("map_rocks")))
         elif self.factory.needs_rocks:
-            _ = self.factory.segmenter
+            node.wait_for(lambda: self.factory.segmenter)
         self._aerial = AerialInput(self, self._prepare)
         node.every(0.25, partial(self.worker.offer, 0, self._publish))
 

@@ -3,7 +3,8 @@
 import gc
 import logging
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, ClassVar, TypeVar
 
 import rclpy
 from lifecycle_msgs.srv import ChangeState
@@ -21,6 +22,7 @@ from crossview_localiser.settings import Settings
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _ENTITIES = {"timers": "timer", "subscriptions": "subscription", "publishers": "publisher", "services": "service"}
+_T = TypeVar("_T")
 
 
 class Role:
@@ -48,13 +50,15 @@ class Role:
 
 
 class CrossviewNode(LifecycleNode):
+    is_signalled: ClassVar[bool] = False  # the process has been asked to end
+
     def __init__(self, name: str, make_role: Callable[["CrossviewNode"], Role]) -> None:
         super().__init__(name, automatically_declare_parameters_from_overrides=True)
+        self.role: Role | None = None
         rclpy.get_global_executor().add_node(self)  # at once, so that `spin` puts it away even if the rest fails
         logging.getLogger("crossview_localiser").addHandler(_RosHandler(self.get_logger()))
         logging.getLogger("crossview_localiser").setLevel(logging.INFO)
         self.parameters, self._make_role = Parameters.declare(self), make_role
-        self.role: Role | None = None
         self.stage, self.failure = "unconfigured", Exception()
         self.on_changed: Callable[[list[Any]], None] = lambda _: None
         self._lasting: list[Any] = []
@@ -77,12 +81,24 @@ class CrossviewNode(LifecycleNode):
             raise self.failure
         self.trigger_activate()
 
+    def wait_for(self, slow_work: Callable[[], _T]) -> _T:
+        """A signal ends the wait, as compiling kernels can outlast a launch's patience. The work must make no topic."""
+        pool = ThreadPoolExecutor(1)
+        work = pool.submit(slow_work)
+        while not wait([work], 0.1).done:
+            if self.is_signalled:
+                raise KeyboardInterrupt
+        pool.shutdown()
+        return work.result()
+
     def every(self, seconds: float, callback: Callable[[], None]) -> None:
         """A timer on the wall clock, which runs even while no bag publishes /clock."""
         self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     def destroy_node(self) -> None:
-        """rclpy leaves the state machine, which keeps the node and its shared memory alive."""
+        """A publisher in use, or the state machine that rclpy leaves, keeps the node and its shared memory alive."""
+        if self.role:
+            self.role.worker.stop(patience=1.0)
         super().destroy_node()
         self._state_machine.destroy_when_not_in_use()
 

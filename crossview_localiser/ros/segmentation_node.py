@@ -32,7 +32,7 @@ class Segmenting(Role):
         super().__init__(node)
         if self.factory.needs_rocks:
             node.get_logger().info(f"preparing the segmenter {node.settings.segmenter}")
-            _ = self.factory.segmenter
+            node.wait_for(lambda: self.factory.segmenter)
         sources = range(node.parameters.inputs["cameras"])
         self._milliseconds, self._tree, self._schedules = 0.0, TransformTree(), [Schedule() for _ in sources]
         self._masks = [node.create_publisher(Image, numbered("rock_mask", n), 2) for n in sources]

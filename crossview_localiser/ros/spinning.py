@@ -17,28 +17,17 @@ CANNOT_RUN = 2
 
 def spin(make: Callable[[], CrossviewNode]) -> int:
     """Run a node until a signal comes or it fails, and return the exit status."""
-    starting, stopped = True, False
-
-    def stop(*_: object) -> None:
-        nonlocal starting, stopped
-        stopped = True
-        if starting:  # compiling the kernels can take longer than a launch waits
-            starting = False
-            raise KeyboardInterrupt
-
+    for number in (signal.SIGINT, signal.SIGTERM):
+        # An exception from here could land inside rclpy, and leave it half a publisher that nothing can destroy.
+        signal.signal(number, lambda *_: setattr(CrossviewNode, "is_signalled", True))
     cv2.setNumThreads(0)  # its pool would spin on the cores that the networks need
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     executor = rclpy.get_global_executor()
     try:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, stop)
-        try:
-            node = make()
-            if node.parameters.inputs["autostart"]:
-                node.start()
-        finally:
-            starting = False
-        while not stopped:
+        node = make()
+        if node.parameters.inputs["autostart"]:
+            node.start()
+        while not node.is_signalled:
             if node.role and node.role.worker.failure:
                 raise node.role.worker.failure
             executor.spin_once(timeout_sec=0.2)

@@ -18,12 +18,12 @@ class Worker:
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self) -> None:
-        """Finish the job in hand, and drop the rest."""
+    def stop(self, patience: float | None = None) -> None:
+        """Wait for the job in hand, at most so many seconds, and drop the rest."""
         with self._wake:
             self._is_stopped = True
             self._wake.notify()
-        self._thread.join()
+        self._thread.join(patience)
 
     def queue(self, job: Job) -> None:
         """Run `job` before the next frame."""

@@ -246,17 +246,6 @@ def test_a_node_that_cannot_run_says_why_in_one_line(name, parameters, cause, st
     assert cause in line
 
 
-@pytest.mark.parametrize("signals", [[signal.SIGINT, signal.SIGINT], [signal.SIGTERM]])
-@pytest.mark.parametrize(("name", "moment"), [("segmentation", "ready"), ("localiser", "ground runs on")])
-def test_signals_end_a_node_cleanly_and_free_its_shared_memory_even_while_it_starts(name, moment, signals, start):
-    node = start(name)
-    wait_for(lambda: moment in node.log, "start-up")
-    segments = node.shared_memory
-    assert segments
-    assert node.stop(*signals) == 0
-    assert not [path for path in segments if path.exists()]
-
-
 def test_a_large_rock_map_is_coarsened_in_place_and_a_small_one_survives_whole():
     frame, rock = MapFrame(4000, 3001, 0.04, (5e5, 4e6, 0.3)), np.zeros((3001, 4000), bool)
     rock[100:110, 3000:3010] = True

@@ -3,6 +3,7 @@
 import array
 import dataclasses
 import importlib
+import os
 import re
 import signal
 import subprocess
@@ -52,9 +53,9 @@ class Process:
             self.popen = subprocess.Popen([str(word) for word in command], stdout=stream, stderr=subprocess.STDOUT)
 
     @classmethod
-    def node(cls, name, log, namespace="crossview", topics=TOPICS, **parameters):
-        """Double underscores in a parameter's name stand for dots."""
-        command = [Path(sys.executable).with_name(f"{name}_node"), "--ros-args", "-r", f"__ns:=/{namespace}"]
+    def node(cls, name, log, namespace="crossview", topics=TOPICS, through=(), **parameters):
+        """Double underscores in a parameter's name stand for dots. `through` is a command that runs the node's."""
+        command = [*through, Path(sys.executable).with_name(f"{name}_node"), "--ros-args", "-r", f"__ns:=/{namespace}"]
         command += ["--params-file", ROOT / "config" / "params.yaml"]
         command += [word for topic, target in topics.items() for word in ("-r", f"{topic}:={target}")]
         command += [word for key, value in parameters.items() for word in ("-p", f"{key.replace('__', '.')}:={value}")]
@@ -66,9 +67,9 @@ class Process:
 
     @property
     def shared_memory(self):
-        """The files of Fast DDS's segments that the process has mapped."""
-        maps = Path(f"/proc/{self.popen.pid}/maps").read_text()
-        return {Path(name) for name in re.findall(r"/dev/shm/fast\w+_[0-9a-f]{16}$", maps, re.MULTILINE)}
+        """The files of Fast DDS's segments that the process owns. It maps its peers' too, but locks only its own."""
+        opened = "\n".join(os.path.realpath(each) for each in Path(f"/proc/{self.popen.pid}/fd").iterdir())
+        return {Path(name) for name in re.findall(r"(/dev/shm/fast\w+_[0-9a-f]{16})_el$", opened, re.MULTILINE)}
 
     def stop(self, *signals):
         for number in signals or [signal.SIGINT]:
