@@ -77,8 +77,13 @@ class Belief:
         }
 
     @property
+    def open_doubts(self) -> set[str]:
+        """The sources of doubt that are likelier than the risk allowed."""
+        return {name for name, odds in self.doubts.items() if odds >= -self._sure_odds}
+
+    @property
     def is_sure(self) -> bool:
-        return max(self.doubts.values()) < math.log(self.settings.max_risk)
+        return not self.open_doubts
 
     def is_settled(self, ratio: float) -> bool:
         """Whether it is sure with the whole map searched, and the last view fitted better than `ratio`."""
@@ -87,7 +92,7 @@ class Belief:
     @property
     def misfit(self) -> float:
         """The log-likelihood ratio below which one view ends the firmest belief."""
-        return math.log(self.settings.kidnap_probability / self.settings.max_risk)
+        return math.log(self.settings.kidnap_probability) + self._sure_odds
 
     def is_news(self, before: "Belief", step: Array) -> bool:
         """Whether this, the belief after a step and a view, says something that `before` and the step did not."""
@@ -168,6 +173,10 @@ class Belief:
         clouds = [each.particles.resampled(200 // (1 + rank), rng) for rank, each in enumerate(self.hypotheses)]
         return np.concatenate([np.zeros((0, 3)), *(cloud.poses for cloud in clouds)])
 
+    @property
+    def _sure_odds(self) -> float:
+        return -math.log(self.settings.max_risk)
+
     def _gain(self, ratio: float, fits: list[float]) -> float:
         """What a view says for one of the places that it `fits`, the likeliest of which is first.
 
@@ -182,7 +191,7 @@ class Belief:
         """
         if old.ratio < _SLIGHT / 2 and new.ratio > 0 and self._is_contested(old):
             return 0.0
-        sure = -math.log(self.settings.max_risk)  # also the ratio that a wrong place reaches only at that risk
+        sure = self._sure_odds  # also the ratio that a wrong place reaches only at that risk
         vanished = old.ratio > _CLEAR and new.ratio < min(old.ratio * _SLIGHT / _CLEAR, sure)
         leapt = old.proven and new.last and new.last.is_leap
         return sure - _SLIGHT / 2 if sees and (vanished or leapt) else np.inf
@@ -257,7 +266,7 @@ class Belief:
             return belief
         if belief.is_sure:
             kept = [replace(each, proven=each is kept[0]) if each.proven or each is kept[0] else each for each in kept]
-        elif len(kept) > 1 and kept[1].log_odds > 0 and belief.doubts["rivals"] > math.log(self.settings.max_risk):
+        elif len(kept) > 1 and kept[1].log_odds > 0 and "rivals" in belief.open_doubts:
             # A look-alike may drop out through one bad fit. Whichever place is left must then look for it again.
             kept = [replace(each, unsearched=1.0) for each in kept]
         return replace(self, hypotheses=tuple(kept))

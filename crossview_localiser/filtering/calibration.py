@@ -67,12 +67,13 @@ class SelfCalibration:
         warp, self._pull = _effects(view.camera, replace(view.mount, x=0, y=0, yaw=0))[3:], distortion.pull
         precision = warp.T @ distortion.precision @ warp
         information = warp.T @ distortion.information + precision @ self.correction
-        weak = np.diag(1 / (self._priors[-1] * 100))
+        prior = np.diag(1 / self._priors[-1])
+        weak = prior / 100
         alone, usual = (
             np.linalg.solve(p + weak, i) for p, i in ((precision, information), (self._precision, self._information))
         )
         # Under the true prior, or a view of a few distant rocks would ask for any tilt at all.
-        pitch, roll, *_ = np.linalg.solve(precision + np.diag(1 / self._priors[-1]), information).tolist()
+        pitch, roll, *_ = np.linalg.solve(precision + prior, information).tolist()
         self.tilt = roll, pitch
         if self._views:  # on rough ground, views disagree by more than they expect to
             covariance = np.linalg.inv(precision + weak) + np.linalg.inv(self._precision + weak)

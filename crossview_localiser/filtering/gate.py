@@ -77,7 +77,7 @@ class Gate:
             return ""
         if health.condition in ("dark", "frozen", "silent"):
             return health.fault
-        doubts = {name for name, odds in belief.doubts.items() if odds >= np.log(belief.settings.max_risk)}
+        doubts = belief.open_doubts
         if outside:
             return "off the map"
         if not self.search.has_view or not doubts:

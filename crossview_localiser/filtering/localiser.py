@@ -121,7 +121,7 @@ class Localiser:
         leader = best if best and best.log_odds > 0 else None
         prior = math.log(settings.map_probability)
         updates, share = self.search.next(leader.last if leader else None, hurried=self._is_awaited)
-        if leader and leader.last and self.belief.doubts["elsewhere"] >= math.log(settings.max_risk):
+        if leader and leader.last and "elsewhere" in self.belief.open_doubts:
             updates += self.search.again(leader.last)
         found = [(new.ratio + prior, new) for new in updates]
         # This view alone may be too poor to show a look-alike, and the region still counts as searched.

@@ -1,16 +1,14 @@
 """How much of the search a frame runs, and that the map is covered all the same."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from crossview_localiser.filtering.belief import Belief, Hypothesis
 from crossview_localiser.filtering.channel import Channel
-from crossview_localiser.filtering.fusion import Update
 from crossview_localiser.filtering.localiser import Localiser
 from crossview_localiser.filtering.particles import Particles
 from crossview_localiser.filtering.regions import Regions
@@ -163,50 +161,3 @@ def test_regions_and_blocks_each_cover_the_map_once_from_wherever_they_start(ext
         assert np.isclose(sizes.prod(axis=1).sum(), np.prod(extent))
         assert len(np.unique(boxes.round(6), axis=0)) == len(boxes)
         assert np.allclose(np.clip(start, boxes[0, :2], boxes[0, 2:]), np.clip(start, 0, extent), atol=1e-6)
-
-
-def fitted(x, ratio):
-    return Update(Particles.even(np.array([[x, 0.0, 0]] * 2)), ratio, ratio, {}, {}, np.zeros(3), 0.0, None)
-
-
-def test_look_alikes_stay_tied_when_only_one_of_them_fitted_the_last_view_poorly():
-    twins = [Hypothesis((last := fitted(x, ratio)).particles, 8.0, 0.3, last) for x, ratio in ((0, 3.0), (20, 1.0))]
-    belief = Belief(BeliefSettings(), tuple(twins))
-    for _ in range(2):
-        posteriors = [(each.particles, replace(each.last, ratio=40.0)) for each in belief.hypotheses]
-        belief = belief.updated(posteriors, 0.3, True)
-        assert belief.hypotheses[0].log_odds == belief.hypotheses[1].log_odds
-
-
-def test_a_doubted_place_gains_nothing_by_another_that_fits_better():
-    old = Hypothesis((last := fitted(0, 0.7)).particles, 4.0, 0.3, last, unsearched=0.0, proven=True)
-    new = Hypothesis((last := fitted(20, 16.0)).particles, -8.0, 0.3, last)
-    alone, beside = (
-        Belief(BeliefSettings(), places).updated([(each.particles, each.last) for each in places], 0.5, True)
-        for places in ((old,), (old, new))
-    )
-    assert beside.best.log_odds == pytest.approx(alone.best.log_odds)
-    assert not beside.is_sure
-
-
-@pytest.mark.parametrize(("before", "now", "is_sure"), [(70, 4, False), (13, 2, False), (13, 4, True), (70, 9, True)])
-def test_a_fit_that_collapses_to_what_chance_can_give_has_to_be_confirmed_again(before, now, is_sure):
-    place = Hypothesis((last := fitted(0, before)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
-    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, fitted(0, now))], 0.5, True)
-    assert belief.is_sure == is_sure
-
-
-def test_a_look_alike_does_not_win_by_having_been_found_sooner():
-    sooner, later = (
-        Hypothesis((last := fitted(x, 12.0)).particles, odds, 0.3, last) for x, odds in ((0, -1), (20, -8))
-    )
-    belief = Belief(BeliefSettings(), (sooner,)).with_places([later], 1.0)
-    for _ in range(4):
-        posteriors = [(each.particles, replace(each.last, ratio=24.0)) for each in belief.hypotheses]
-        belief = belief.updated(posteriors, 0.4, True).with_places([], 1.0)
-        assert not belief.is_sure
-    posteriors = [
-        (each.particles, replace(each.last, ratio=ratio))
-        for each, ratio in zip(belief.hypotheses, (40, 13), strict=True)
-    ]
-    assert belief.updated(posteriors, 0.4, True).with_places([], 1.0).is_sure

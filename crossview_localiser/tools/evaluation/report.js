@@ -2,6 +2,14 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const BLUE = "#0b63c5", AMBER = "#d97706";
 const CONFIG = { responsive: true, scrollZoom: true, displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"] };
+const GAPS = data.gaps.map(([from, to]) => `M${from},0V1H${to}V0Z`).join("");
+const X_RANGE = range(0, data.map.x, data.map.x + data.map.sizex), Y_RANGE = range(1, data.map.y - data.map.sizey, data.map.y);
+
+// The map, and any of the drive that lies off it.
+function range(axis, ...edges) {
+  const all = [...edges, ...data.track[axis], ...data.shots.map((each) => each.guess?.[axis])].filter(Number.isFinite);
+  return [Math.min(...all), Math.max(...all)];
+}
 
 async function loadPlotly() {
   const packed = await fetch("data:application/gzip;base64," + byId("plotly").textContent);
@@ -15,10 +23,6 @@ function drawMap(shot) {
   const image = (placed, opacity) => ({ ...placed, xref: "x", yref: "y", sizing: "stretch", layer: "below", opacity });
   const axis = { showgrid: false, zeroline: false, exponentformat: "none" };
   const [x, y, yaw] = shot.guess ?? [];
-  const range = (n, ...edges) => {  // the map, and any of the drive that lies off it
-    const all = [...edges, ...data.track[n], ...data.shots.map((each) => each.guess?.[n])].filter(Number.isFinite);
-    return [Math.min(...all), Math.max(...all)];
-  };
   const traces = [
     line("truth", data.truth, "#9ca3af"),
     line("odometry alone", data.odometry, "#16a34a", { hoverinfo: "skip" }),
@@ -39,18 +43,9 @@ function drawMap(shot) {
   return Plotly.react("map", traces.filter(Boolean), {
     images, uirevision: "kept", dragmode: "pan", plot_bgcolor: "#303030", margin: { l: 70, r: 5, t: 5, b: 25 },
     legend: { orientation: "h", y: -0.07 },
-    xaxis: { ...axis, range: range(0, data.map.x, data.map.x + data.map.sizex) },
-    yaxis: { ...axis, range: range(1, data.map.y - data.map.sizey, data.map.y), scaleanchor: "x" },
+    xaxis: { ...axis, range: [...X_RANGE] },
+    yaxis: { ...axis, range: [...Y_RANGE], scaleanchor: "x" },
   }, CONFIG);
-}
-
-// A box for each run of frames with no pose, reaching half way to its neighbours.
-function gapsPath() {
-  const { seconds } = data, lacks = (n) => data.track[0][n] === null;
-  const towards = (n, other) => (seconds[n] + (seconds[other] ?? seconds[n])) / 2;
-  const opening = (n) => (lacks(n - 1) ? "" : `M${towards(n, n - 1)},0V1`);
-  const closing = (n) => (lacks(n + 1) ? "" : `H${towards(n, n + 1)}V0Z`);
-  return seconds.map((_, n) => (lacks(n) ? opening(n) + closing(n) : "")).join("");
 }
 
 function drawPlots(shot) {
@@ -63,7 +58,7 @@ function drawPlots(shot) {
     dots("error", data.errors?.[0], data.errors?.[1], "y", BLUE), dots("error", data.errors?.[0], data.errors?.[2], "y2", BLUE),
     dots("fit", data.seconds, data.ratios, "y3", "#15803d"),
   ];
-  const gaps = { type: "path", path: gapsPath(), yref: "paper", fillcolor: "#fecaca", line: { color: "#fecaca", width: 1 }, layer: "below" };
+  const gaps = { type: "path", path: GAPS, yref: "paper", fillcolor: "#fecaca", line: { color: "#fecaca", width: 1 }, layer: "below" };
   return Plotly.react("plots", traces.filter(Boolean), {
     uirevision: "kept", margin: { l: 60, r: 5, t: 25, b: 40 }, legend: { orientation: "h", y: 1, yanchor: "bottom" }, hovermode: "x",
     shapes: [gaps, now],

@@ -114,6 +114,7 @@ def _data(drive: Drive) -> dict[str, Any]:
         "rocks": rocks and _placed(rocks, "webp", frame),
         "seconds": _columns([[result.estimate.stamp - start] for result in kept])[0],
         "track": _columns([pose.mean[:2] if pose else (np.nan, np.nan) for pose in poses]),
+        "gaps": _gaps(results).round(3).tolist(),
         "bounds": _columns([(245 * p.sigma, 1.96 * np.degrees(p.yaw_sigma)) if p else (np.nan,) * 2 for p in poses]),
         "ratios": _columns([[result.estimate.ratio] for result in kept])[0],
         "odometry": _columns(_dead_reckoning(kept)),
@@ -121,6 +122,13 @@ def _data(drive: Drive) -> dict[str, Any]:
         "errors": None if scored is None else _columns(scored if turned is None else np.column_stack([scored, turned])),
         "shots": [_shot(shot, results[shot.index], start) for shot in drive.record.shown],
     }
+
+
+def _gaps(results: list[Result]) -> Array:
+    """(N, 2) seconds: each run of frames with no pose, reaching half way to its neighbours."""
+    seconds = np.pad([result.estimate.stamp - results[0].estimate.stamp for result in results], 1, "edge")
+    changes = np.diff(np.pad([result.estimate.pose is None for result in results], 1))
+    return np.asarray((seconds[:-1] + seconds[1:])[changes] / 2).reshape(-1, 2)
 
 
 def _shot(shot: Snapshot, result: Result, start: float) -> dict[str, Any]:
