@@ -79,7 +79,7 @@ class Belief:
     @property
     def open_doubts(self) -> set[str]:
         """The sources of doubt that are likelier than the risk allowed."""
-        return {name for name, odds in self.doubts.items() if odds >= -self._sure_odds}
+        return {name for name, odds in self.doubts.items() if not odds < -self._sure_odds}  # NaN is a doubt
 
     @property
     def is_sure(self) -> bool:
@@ -123,6 +123,9 @@ class Belief:
             clearest = max(filter(None, (old.clearest, old.last)), key=lambda each: each.peak, default=None)
             new = replace(old, particles=predicted, log_odds=old.log_odds - carried_off, last=update, clearest=clearest)
             if update and update.ratio > 0:
+                if old.proven and update.is_leap:  # the view may be a stray one, so what was proved stays behind
+                    hypotheses.append(replace(new, log_odds=worst, last=None))
+                    new = replace(new, proven=False)
                 gain = self._gain(update.ratio, fits)
                 # A place that was right a moment ago keeps a claim, which one view can make good.
                 anew = worst + gain if old.proven and old.log_odds <= 0 else -np.inf
@@ -193,7 +196,7 @@ class Belief:
             return 0.0
         sure = self._sure_odds  # also the ratio that a wrong place reaches only at that risk
         vanished = old.ratio > _CLEAR and new.ratio < min(old.ratio * _SLIGHT / _CLEAR, sure)
-        leapt = old.proven and new.last and new.last.is_leap
+        leapt = new.last and new.last.is_leap
         return sure - _SLIGHT / 2 if sees and (vanished or leapt) else np.inf
 
     def _under(self, ceilings: list[tuple[float, float]], place: Hypothesis) -> Hypothesis:
@@ -209,8 +212,6 @@ class Belief:
 
     def _with_place(self, place: Hypothesis) -> "Belief":
         known = next((each for each in self.hypotheses if each.is_at(place)), None)
-        if known and known.proven and known.last and known.last.is_leap:
-            return self  # the view that moved it cannot also confirm it
         others = [each for each in self.hypotheses if each is not known]
         rival = next((each for each in others if each.log_odds > 0 or each.proven), None)
         if known and known.ratio > min(place.ratio, 0) and (rival or known.ratio > place.ratio):

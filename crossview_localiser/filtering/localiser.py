@@ -168,7 +168,8 @@ class Localiser:
             is_as_thorough = not seen.is_brief or (old.last and old.last.seen.is_brief)
             expected = -np.inf if old.log_odds < 0 else old.ratio if is_as_thorough else old.ratio / 2
             prior = old.particles.predicted(step.modes)
-            if (weighed := update(prior, seen, counts, old.proven, expected, self._rng)).ratio > 0:
+            weighed = update(prior, seen, counts, old.proven, expected, self._rng)
+            if weighed.ratio > 0 and not (old.proven and weighed.is_leap):
                 return weighed.particles, weighed
         predicted = old.particles.resampled(counts[1], self._rng).moved(step.sample(counts[1], self._rng))
         if seen and not self._guided:  # the paper's filter weighs only the predicted particles

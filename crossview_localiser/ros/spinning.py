@@ -18,7 +18,7 @@ CANNOT_RUN = 2
 def spin(make: Callable[[], CrossviewNode]) -> int:
     """Run a node until a signal comes or it fails, and return the exit status."""
     for number in (signal.SIGINT, signal.SIGTERM):
-        # An exception from here could land inside rclpy, and leave it half a publisher that nothing can destroy.
+        # An exception from here could land inside rclpy, and leave it half a node that nothing can destroy.
         signal.signal(number, lambda *_: setattr(CrossviewNode, "is_signalled", True))
     cv2.setNumThreads(0)  # its pool would spin on the cores that the networks need
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

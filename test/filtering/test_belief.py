@@ -56,3 +56,26 @@ def test_a_look_alike_does_not_win_by_having_been_found_sooner():
         for each, ratio in zip(belief.hypotheses, (40, 13), strict=True)
     ]
     assert belief.updated(posteriors, 0.4, True).with_places([], 1.0).is_sure
+
+
+@pytest.mark.parametrize(("x", "is_sure"), [(0, True), (1, False), (2, False)])
+def test_after_a_leap_one_view_restores_only_the_place_that_was_proved(x, is_sure):
+    """The leap, to x = 1, is refuted by the next view. Then the search finds a place."""
+    place = Hypothesis((last := fitted(0, 80)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
+    leap = replace(fitted(1, 80), is_leap=True)
+    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, leap)], 0.5, True)
+    assert not belief.is_sure
+    belief = belief.updated([(each.particles, fitted(0, -8)) for each in belief.hypotheses], 0.5, True)
+    found = Hypothesis((last := fitted(x, 80)).particles, 75.0, 0.3, last)
+    assert belief.with_places([found], 1.0).is_sure == is_sure
+
+
+def test_a_leap_is_believed_once_the_next_view_agrees():
+    place = Hypothesis((last := fitted(0, 80)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
+    leap = replace(fitted(1, 80), is_leap=True)
+    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, leap)], 0.5, True)
+    assert not belief.with_places([Hypothesis(leap.particles, 75.0, 0.3, fitted(1, 80))], 1.0).is_sure
+    leapt, left = belief.hypotheses
+    belief = belief.updated([(leapt.particles, fitted(1, 80)), (left.particles, fitted(0, -8))], 0.5, True)
+    assert belief.is_sure
+    assert belief.best.pose.mean[0] == 1
