@@ -3,7 +3,6 @@
 import array
 import dataclasses
 import importlib
-import os
 import re
 import signal
 import subprocess
@@ -11,6 +10,7 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -68,7 +68,10 @@ class Process:
     @property
     def shared_memory(self):
         """The files of Fast DDS's segments that the process owns. It maps its peers' too, but locks only its own."""
-        opened = "\n".join(os.path.realpath(each) for each in Path(f"/proc/{self.popen.pid}/fd").iterdir())
+        opened = ""
+        for descriptor in Path(f"/proc/{self.popen.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):  # closed since it was listed
+                opened += f"{descriptor.readlink()}\n"
         return {Path(name) for name in re.findall(r"(/dev/shm/fast\w+_[0-9a-f]{16})_el$", opened, re.MULTILINE)}
 
     def stop(self, *signals):
