@@ -11,6 +11,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.camera import Camera, pixel_rays
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.tools.simulation import raycast
+from crossview_localiser.tools.simulation.canopy import Canopy
 from crossview_localiser.tools.simulation.look import Light, Look, mip_chain
 from crossview_localiser.tools.simulation.props import Props
 from crossview_localiser.tools.simulation.site import Site
@@ -44,6 +45,7 @@ class Renderer:
     samples: int = 2
     apart: bool = False
     exposure: float | None = None
+    canopy: Canopy | None = None
 
     def ground(self, camera: Camera, map_from_optical: Array, *lights: Light, body: Props | None = None) -> Picture:
         fine = camera.resized(camera.width * self.samples, camera.height * self.samples)
@@ -135,13 +137,14 @@ class Renderer:
 
         def brightness(where: Array, normals: Array) -> Array:
             total = np.zeros(len(where))
+            hidden, of_sky = (self.canopy.over(points[where]), self.canopy.sky) if self.canopy else (0.0, 0.0)
             for light, lit in zip(lights, reached, strict=True):
                 # Exposure follows the sun's height, as a camera's would.
                 direct = (normals @ light.direction).clip(0) * lit.ravel()[where] / (0.25 + 0.75 * light.direction[2])
                 if light.pool:
                     direct *= np.exp(-0.5 * np.square((points[where, :2] - light.pool[:2]) / light.pool[2]).sum(axis=1))
-                skylight = light.ambient * (0.7 + 0.3 * normals[:, 2])
-                total += light.strength * (skylight + (1 - light.ambient) * direct) ** 0.8
+                skylight = light.ambient * (0.7 + 0.3 * normals[:, 2]) * (1 - of_sky * hidden)
+                total += light.strength * (skylight + (1 - light.ambient) * (1 - hidden) * direct) ** 0.8
             return total[:, None]
 
         grazing = footprints[soil] / np.sqrt(np.abs(rays[soil, 2]) + 0.03)

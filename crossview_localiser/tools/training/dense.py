@@ -18,6 +18,7 @@ from crossview_localiser.measurement.birdseye.projection import grid_points
 from crossview_localiser.tools.simulation.survey import Survey
 from crossview_localiser.tools.training.loop import Schedule, fit, rank
 from crossview_localiser.tools.training.overhead_pairs import SHIFT, SIDE
+from crossview_localiser.tools.training.workers import seeded
 
 _SHIFTS = 2 * SHIFT + 1
 _MISALIGNMENT = 0.5  # pixels
@@ -69,11 +70,13 @@ def _turned(batch: Tensor, turns: int) -> Tensor:
 
 
 def _batches(pairs: Array, size: int, seed: int) -> Iterator[list[Array]]:
-    rng = np.random.default_rng(seed)
-    while True:
+    def batch(rng: np.random.Generator) -> list[Tensor]:
         samples = [_sample(pairs[index], rng) for index in rng.integers(len(pairs), size=size)]
         ground, aerial, places = map(np.stack, zip(*samples, strict=True))
-        yield [ground, aerial, np.array(rng.integers(4)), places]
+        return [torch.as_tensor(part) for part in (ground, aerial, rng.integers(4), places)]
+
+    # Tensors come from the workers through shared memory, where arrays would be copied down a pipe.
+    return ([part.numpy() for part in parts] for parts in seeded(batch, seed))
 
 
 def _sample(pair: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
