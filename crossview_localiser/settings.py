@@ -126,7 +126,14 @@ class BeliefSettings(_Group):
 class GateSettings(_Group):
     max_yaw_sigma_deg: float = _setting(8.5, "No pose is given with a heading less sure than this", gt=0)
     coasting_factor: float = _setting(3.0, "Convergence radii to which a pose may spread on measured motion", ge=1)
+    coasting_distance: float | None = _setting(
+        None, "Metres that map -> odom may coast, also over ground that does not fit", ge=0
+    )
     variance_factor: float = _setting(1.4, "Multiplies the particles' covariance", ge=1)
+
+
+class ImuSettings(_Group):
+    absolute_heading: bool = _setting(False, "The IMU's yaw is from east, as a compass or a sun sensor gives it")
 
 
 class HealthSettings(_Group):
@@ -171,6 +178,7 @@ class Settings(_Group):
     other_cameras: tuple[CameraSettings, ...] = Field(default=(), exclude=True)  # named camera2, camera3 and so on
     belief: BeliefSettings = BeliefSettings()
     gate: GateSettings = GateSettings()
+    imu: ImuSettings = ImuSettings()
     health: HealthSettings = HealthSettings()
     calibration: CalibrationSettings = CalibrationSettings()
     embedding: EmbeddingSettings = EmbeddingSettings()

@@ -8,8 +8,8 @@ import pytest
 from crossview_localiser.geometry import se2
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import RockMap, SiteMap
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.session import Session
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.settings import read_parameters
 from crossview_localiser.tools.simulation.damaged import DamagedMasks
 from crossview_localiser.tools.simulation.drive import sense

@@ -1,220 +1,241 @@
-"""The particle filter's step: views in, estimates out."""
+"""The filter's step: views in, estimates out."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from crossview_localiser.filtering.belief import Belief, Hypothesis
+from crossview_localiser.filtering.belief import Belief
+from crossview_localiser.filtering.bootstrap import Bootstrap
 from crossview_localiser.filtering.channel import Channel
-from crossview_localiser.filtering.fusion import Observations, Update
-from crossview_localiser.filtering.gate import Estimate, Gate
-from crossview_localiser.filtering.particles import Particles
+from crossview_localiser.filtering.gate import Estimate, Gate, Situation
+from crossview_localiser.filtering.keyframes import Evidence
+from crossview_localiser.filtering.prior import Prior
 from crossview_localiser.filtering.search import Search
-from crossview_localiser.filtering.update import update
-from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.filtering.track import Model, Track
+from crossview_localiser.filtering.workers import Simulated, Worker
+from crossview_localiser.geometry.gaussian import ANY_YAW, ANYWHERE, Gaussian
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Measurement
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.motion.sources import Motion
-from crossview_localiser.motion.steps import Step
+from crossview_localiser.motion.steps import STILL, Step
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
 
-_CONVINCING = 1.5  # a log-likelihood ratio below which somewhere else might explain the view better
-_EAGER_EFFORT = 4  # passes: until it has run so many, a frame of an eager search goes on to another region
-_NO_HEADING, _FIX_SIGMA = 1.0, 3.0  # a hint's sigma in radians from which it gives only a place; metres for such a one
+_FIX_SIGMA = 3.0  # metres of doubt in a hint that has no heading
+_TRACKABLE = 2.0, 1.0  # sigmas in camera heights and radians of the loosest hint that can start a track
+
+
+@dataclass(eq=False)
+class _Frame:
+    """The newest frame, which is reported again whenever the search brings news."""
+
+    view: View
+    step: Step  # from the newest keyframe
+    is_keyframe: bool
+    has_taught: bool = False
 
 
 class Localiser:
-    """The belief is that of the last view which *counted*.
+    """The belief is that of the newest keyframe.
 
-    Every frame is weighed against it, but one counts only if the rover has moved or the frame changes the answer.
-    So neither a fast camera nor a parked rover makes the filter surer.
+    Frames in between are weighed against it, but one becomes a keyframe only if the rover has moved or the frame
+    changes the answer. So neither a fast camera nor a parked rover makes the filter surer.
     """
 
     belief: Belief
     gate: Gate
-    update_requested: bool  # the next view counts even if nothing has moved
+    search: Search
+    update_requested: bool  # the next view is a keyframe even if nothing has moved
+    places: list[Evidence]  # all that the search has found in the newest keyframe
 
-    def __init__(self, settings: Settings, frame: MapFrame, channels: dict[int, Channel]) -> None:
+    def __init__(
+        self, settings: Settings, frame: MapFrame, channels: dict[int, Channel], worker: Worker | None = None
+    ) -> None:
         """`channels` has one for each `View.source` so far. Lengths scale with the first one's height."""
-        self._settings, self.channels = settings, channels
-        self._first = next(iter(channels.values()))
-        self._rng = np.random.default_rng(settings.random_seed)
-        self._counts = min(settings.min_particles, settings.max_particles), settings.max_particles
-        self._guided = settings.filter == "guided"
-        self.motion = Motion(settings, self._first.height)
-        self._use(frame)
+        self._settings, self._map, self.channels = settings, frame, channels
+        self._first, self.worker = next(iter(channels.values())), worker or Simulated()
+        self.motion, self._keyframes = Motion(settings, self._first.height), 0
         self.start()
 
     def step(self, view: View, odometry: Odometry | None = None) -> Estimate:
         channel = self.channels[view.source]
-        view = channel.calibration.corrected(view)
+        view = channel.corrected(view)
         step = self.motion.since_key(view, odometry)
         channel.health.judge(view, self.motion.is_parked(view, step))
+        self._prior.note(view, step.motion, math.radians(self._settings.initial_sigma_deg))
         if not channel.health.is_usable and any(each.health.sees_at(view.stamp) for each in self.channels.values()):
-            return self.gate.pass_over(view.stamp, channel.health)
-        moved = not view.is_glance and (self.update_requested or self.motion.has_moved(view, step))
-        observations, belief = self._weighed(channel, view, step, moved)
-        counts = moved or belief.is_news(self.belief, step.motion.mean)
-        if counts:
-            self.belief, self.update_requested = belief, False
-            self.search.use(observations, step.motion)
+            return Estimate(view.stamp, "waiting", channel.health.fault)
+        self._take_news()
+        has_moved = not view.is_glance and (self.update_requested or self.motion.has_moved(view, step))
+        weighed = self._weighed(channel, view, step) if has_moved or self._is_to_check(channel, view) else None
+        if is_keyframe := bool(weighed and (has_moved or self._is_news(weighed))):
+            assert weighed
+            self.motion.advance(view, odometry, step)
+            self._prior.advance(step.motion)
+            self.belief, self.places = weighed.ranked(list(weighed.tracks), self._prior), []
+            self._keyframes, self.update_requested, self._is_afresh = self._keyframes + 1, False, False
         if channel.health.has_failed:
-            self.belief = self.belief.doubted()
-        else:
-            self._search()
-        details = self._learn(view, odometry, step, observations) if counts else {}
-        doubt = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
-        estimate = self.gate.report(view.stamp, self.belief, channel.health, step, not counts, doubt)
-        return replace(estimate, motion=self.motion.source, **details)
+            self._doubt()
+        self._frame = _Frame(view, STILL if is_keyframe else step, is_keyframe)
+        estimate = self._report(None if is_keyframe else weighed)
+        self.worker.tick(view.stamp)
+        while self.worker.wait():
+            later = self.review()
+            estimate = estimate if estimate.pose else later or estimate
+        return estimate
+
+    def review(self) -> Estimate | None:
+        """Take what the search has finished, and report the newest frame again."""
+        return self._report() if self._take_news() else None
 
     def start(self, hint: Gaussian | None = None, yaw: float | None = None, age: float = 0.0) -> None:
         """Forget where the rover is. A hint, which is `age` seconds old, still has to be confirmed by a view."""
-        settings = self._settings
-        self.belief, self.update_requested = Belief(settings.belief), True
-        self.gate = Gate(settings.gate, self.search)
-        self.search.restart(None if yaw is None else (yaw, math.radians(settings.initial_sigma_deg)))
+        settings, height = self._settings, self._first.height
+        heading_sigma = math.radians(settings.initial_sigma_deg)
+        heading = None if yaw is None else Gaussian.around(np.array([0, 0, yaw]), ANYWHERE, heading_sigma)
+        volume = self._map.size.prod() * min(2 * math.pi, 4 * heading_sigma if heading else np.inf)
+        radius = min(each.convergence_radius for each in self._first.measurements)
+        self.belief = Belief(Model(settings.belief, math.log(volume), radius))
+        if hint and hint.sigma < _TRACKABLE[0] * height and hint.yaw_sigma < _TRACKABLE[1]:
+            score = -math.log(min(1 + age / settings.belief.hint_lifetime, settings.belief.hint_odds))
+            self.belief, hint = (
+                replace(self.belief, tracks=(self._adopted(Track(hint, score, is_anchored=True)),)),
+                None,
+            )
+        self._prior = Prior(settings.belief, hint, heading, age)
+        self.search = Search(self._map, self.channels, self._prior, vets=settings.filter == "guided")
+        self.gate, self.places, self._started = Gate(settings.gate, self._map, height), [], self._keyframes
+        self.update_requested = self._is_afresh = True
+        self._frame: _Frame | None = None
         self.motion.forget()
-        self._vicinity = hint if hint and hint.yaw_sigma > _NO_HEADING else None
-        if hint:
-            self.search.start_near(hint.mean)
-        if hint and not self._vicinity:
-            particles = Particles.even(hint.sample(self._counts[1], self._rng))
-            self.belief = self.belief.with_hint(particles, self.radius, age)
 
     def hint(self, pose: Sequence[float]) -> Gaussian:
         """A pose that a user gives, or only its x and y, with the uncertainty that such a one deserves."""
         if len(pose) == 2:
-            return Gaussian.around(np.array([*pose, 0]), self._settings.initial_sigma or _FIX_SIGMA, math.pi)
-        metres = self._settings.initial_sigma or float(np.hypot(0.12, self.radius))
+            return Gaussian.around(np.array([*pose, 0]), self._settings.initial_sigma or _FIX_SIGMA, ANY_YAW)
+        metres = self._settings.initial_sigma or float(np.hypot(0.12, self.belief.model.radius))
         return Gaussian.around(np.array(pose), metres, math.radians(self._settings.initial_sigma_deg))
 
     def change_map(self, frame: MapFrame, measurements: dict[int, Sequence[Measurement]]) -> None:
         """Carry the best guess over to a newer map, as a hint."""
         for source, channel in self.channels.items():
-            channel.use(measurements[source])
-        self._use(frame)
-        hint = self.hint(best.pose.mean.tolist()) if (best := self.belief.best) else None
-        self.start(hint, age=0.0 if self.belief.is_sure else math.inf)
+            channel.measurements = measurements[source]
+        self._map, hint = frame, self.hint(best.pose.mean.tolist()) if (best := self.belief.best) else None
+        self.start(hint, age=0.0 if self.gate.state == "tracking" else math.inf)
 
     def retune(self, settings: Settings) -> None:
         """Take new thresholds, and keep the belief."""
         self._settings = self.motion.settings = settings
-        self.belief, self.gate.settings = replace(self.belief, settings=settings.belief), settings.gate
-        self.search.settings = settings.belief
+        self.belief = replace(self.belief, model=replace(self.belief.model, settings=settings.belief))
+        self.gate.settings, self._prior.settings = settings.gate, settings.belief
         for channel in self.channels.values():
             channel.settings, channel.health.settings = settings, settings.health
 
     def camera_fell_silent(self) -> Estimate:
         for channel in self.channels.values():
             channel.health.condition = "silent"
-        self.belief, self.update_requested = self.belief.doubted(), True
-        return self.gate.report(math.nan, self.belief, self._first.health, self.motion.still, False, np.zeros((3, 3)))
+        self._doubt()
+        return self._report() if self._frame else Estimate(math.nan, self.gate.state, self._first.health.fault)
 
-    def next_places(self) -> tuple[list[Hypothesis], float]:
-        """What the search finds in its next slice, and the share of the map that this has added to the searched."""
-        settings, best, near = self._settings.belief, self.belief.best, self._vicinity
-        leader = best if best and best.log_odds > 0 else None
-        prior = math.log(settings.map_probability)
-        updates, share = self.search.next(leader.last if leader else None, hurried=self._is_awaited)
-        if leader and leader.last and "elsewhere" in self.belief.open_doubts:
-            updates += self.search.again(leader.last)
-        found = [(new.ratio + prior, new) for new in updates]
-        # This view alone may be too poor to show a look-alike, and the region still counts as searched.
-        if share and leader and leader.unsearched and leader.clearest and leader.ratio < settings.ample_ratio:
-            twins = self.search.twins(leader.clearest, leader.pose.mean)
-            found += [(max(new.ratio + prior, _CONVINCING), new) for new in twins]
-        places = []
-        for odds, new in found:
-            place = Hypothesis(new.particles, odds, self.radius, new, new.floor)
-            is_hinted = near and math.dist(place.pose.mean[:2], near.mean[:2]) < 3 * near.sigma
-            places.append(replace(place, head_start=math.log(settings.hint_odds)) if is_hinted else place)
-        return places, share
+    def _doubt(self) -> None:
+        """After a time without views, each track has to be confirmed by a new one."""
+        tracks = tuple(replace(each, score=min(each.score, 0.0)) for each in self.belief.tracks)
+        self.belief, self.update_requested, self._is_afresh = replace(self.belief, tracks=tracks), True, True
 
-    def _use(self, frame: MapFrame) -> None:
-        self.radius = min(each.convergence_radius for each in self._first.measurements)
-        sides = [each.search_side for each in self._first.measurements]
-        self.search = Search(
-            self._settings.belief, frame, sides, 2 * self._first.height, self._counts[0] // 2, self._rng
+    def _is_to_check(self, channel: Channel, view: View) -> bool:
+        if self._settings.filter != "guided" or view.is_glance or not self.motion.is_due(view):
+            return False
+        return channel.health.condition == "dark" or (channel.health.is_usable and channel.needs_check(view))
+
+    def _weighed(self, channel: Channel, view: View, step: Step) -> Belief:
+        """The belief if this view were a keyframe. While one measurement leaves no doubt, the others are spared."""
+        x, y, yaw = self.motion.since_own_key(view, step).mean
+        way = math.hypot(x, y) / (self._settings.belief.correlation_length * view.mount.height) + abs(yaw)
+        novelty = 1.0 if self._is_afresh else 1 - math.exp(-way)
+        expects = bool(self.belief.anchored or self.belief.is_contested)
+        for keyframe in channel.keyframes(self._keyframes, view, step, novelty, expects):
+            belief = self.belief.updated(keyframe, self._prior)
+            fit, ample = belief.latest, self._settings.belief.ample_ratio
+            if is_ample := bool(fit and fit.measurement == 0 and fit.match.ratio > ample):
+                break
+        channel.is_ample = is_ample
+        return belief
+
+    def _is_news(self, weighed: Belief) -> bool:
+        before, has_slipped = self.belief, bool(weighed.latest and weighed.latest.slip)
+        return has_slipped or (weighed.is_decided, weighed.vouchers) != (before.is_decided, before.vouchers)
+
+    def _take_news(self) -> bool:
+        """Returns whether there is a frame to report again."""
+        if (done := self.worker.finished()) is None:
+            return False
+        (job, found), window = done, self.belief.window
+        # A job that began before a restart, or whose keyframe the window has long left, is of no use.
+        if window and job.keyframe.number >= max(window[0].number - 1, self._started):
+            self.search.finish(job)
+            self.places += found.places if job.keyframe is window[-1] else []
+            if found.tracks:
+                self.belief = self.belief.joined(map(self._adopted, found.tracks), job.keyframe.number, self._prior)
+        return self._frame is not None
+
+    def _adopted(self, track: Track) -> Track:
+        settings = self._settings
+        return (
+            track if settings.filter == "guided" else Bootstrap.of(track, settings.max_particles, settings.random_seed)
         )
 
-    def _weighed(self, channel: Channel, view: View, step: Step, moved: bool) -> tuple[Observations | None, Belief]:
-        """The belief if this view were to count. While one measurement leaves no doubt, the others are spared."""
-        checks = self._guided and not view.is_glance and self.motion.is_due(view)
-        if not (channel.health.is_usable and (moved or (checks and channel.needs_check(view)))):
-            return None, self._updated(view, step, None) if moved else self.belief
-        if self.belief.is_settled(-np.inf) and (seen := channel.observe_by_lead(view)):
-            belief = self._updated(view, step, seen)
-            if belief.is_settled(self._settings.belief.ample_ratio / 2):
-                return seen, belief
-        seen = channel.observe(view)
-        return seen, self._updated(view, step, seen) if moved or seen else self.belief
+    def _report(self, weighed: Belief | None = None) -> Estimate:
+        """Of the newest frame. `weighed` is what it made of the belief, if it was weighed and is no keyframe."""
+        assert (frame := self._frame)
+        belief, view, channel = self.belief, frame.view, self.channels[frame.view.source]
+        pose = belief.best and frame.step.predicted(belief.best.pose)
+        if weighed and weighed.is_decided and (fit := weighed.latest) and fit.vouches and belief.best:
+            # It shows much the same ground as the keyframe, so it corrects the pose and makes it no surer.
+            spreads = fit.match.pose.covariance, belief.best.pose.covariance
+            pose = Gaussian(fit.match.pose.mean, max(spreads, key=np.linalg.det))
+        is_measured = frame.step.measured and all(each.step.measured for each in belief.window[-1:])
+        odometer = self.motion.odometer + math.hypot(*frame.step.motion.mean[:2])
+        searched = self.search.vetted(belief), self.search.covered
+        state, reason = self.gate.judge(
+            Situation(belief, pose, view.source, channel.health, is_measured, odometer, *searched)
+        )
+        estimate = Estimate(view.stamp, state, reason, motion=self.motion.source)
+        if frame.is_keyframe and belief.latest:
+            estimate = replace(estimate, ratio=belief.latest.match.ratio)
+        if state == "tracking":
+            self.belief = belief.published()
+            self._prior.anchor()
+            if frame.is_keyframe and not frame.has_taught:
+                frame.has_taught = True
+                estimate = replace(estimate, tilt=self._learn(channel))
+                pose = self.belief.tracks[0].pose
+        track = belief.anchored if state == "coasting" else belief.best
+        if track and pose:
+            pose = pose if track is belief.best else frame.step.predicted(track.pose)
+            estimate = replace(estimate, guess=self._with_shared_errors(pose, track, view))
+        if not self.worker.job and (job := self.search.next(self.belief, self.gate.state == "tracking")):
+            self.worker.start(job)
+        return estimate
 
-    def _updated(self, view: View, step: Step, observations: Observations | None) -> Belief:
-        posteriors = [self._posterior(each, step, observations) for each in self.belief.hypotheses]
-        return self.belief.updated(posteriors, self._novelty(view, step), self.channels[view.source].health.is_usable)
+    def _with_shared_errors(self, pose: Gaussian, track: Track, view: View) -> Gaussian:
+        """The filter takes views as independent, though they share the faults of the map, the camera and its clock."""
+        floors = [each.match.floor for each in track.evidence.values() if each.vouches] or [(0.0, 0.0)]
+        floor = Gaussian.around(pose.mean, *np.sqrt(np.mean(np.square(floors), axis=0))).covariance
+        covariance = self._settings.gate.variance_factor * pose.covariance + floor + self.motion.seams.covariance
+        cameras = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
+        return Gaussian(pose.mean, covariance).moved(np.zeros(3), cameras + self.motion.clock_covariance(view.source))
 
-    def _posterior(self, old: Hypothesis, step: Step, seen: Observations | None) -> tuple[Particles, Update | None]:
-        """The particles to go on with if the view does not fit, and the update by the view."""
-        counts = self._counts
-        if self._guided and old.is_weak and old.last and not self.search.is_eager:
-            counts, seen = (counts[0] // 2, counts[0]), seen and seen.only(old.last.strongest)
-        weighed = None
-        if seen and self._guided:
-            is_as_thorough = not seen.is_brief or (old.last and old.last.seen.is_brief)
-            expected = -np.inf if old.log_odds < 0 else old.ratio if is_as_thorough else old.ratio / 2
-            prior = old.particles.predicted(step.modes)
-            weighed = update(prior, seen, counts, old.proven, expected, self._rng)
-            if weighed.ratio > 0 and not (old.proven and weighed.is_leap):
-                return weighed.particles, weighed
-        predicted = old.particles.resampled(counts[1], self._rng).moved(step.sample(counts[1], self._rng))
-        if seen and not self._guided:  # the paper's filter weighs only the predicted particles
-            weighed = seen.weigh(predicted.poses, predicted.log_weights, not old.proven)
-        return predicted, weighed
-
-    def _novelty(self, view: View, step: Step) -> float:
-        """The share of a view that is new to its camera."""
-        x, y, yaw = self.motion.since_own_key(view, step).mean
-        length = self._settings.belief.correlation_length * self.channels[view.source].height
-        return 1 - math.exp(-math.hypot(x, y) / length - abs(yaw))
-
-    @property
-    def _is_awaited(self) -> bool:
-        """Whether a pose is about to be published, whatever else the search may find."""
-        best = self.belief.best
-        return bool(self.gate.state == "tracking" and self.belief.is_sure and best and best.ratio > _CONVINCING)
-
-    def _search(self) -> None:
-        search = self.search
-        if self.belief.best and not self._guided:
-            self.belief = self.belief.with_places([], 1.0)
-            return
-        enough = search.effort + _EAGER_EFFORT
-        while not (search.is_done or self.belief.is_settled(_CONVINCING)):
-            belief = self.belief.with_places(*self.next_places())
-            self.belief = belief if search.is_eager else belief.thinned()
-            if search.effort >= enough or self._is_awaited or not search.is_eager:
-                break
-
-    def _learn(self, view: View, odometry: Odometry | None, step: Step, seen: Observations | None) -> dict[str, Any]:
-        """From a view that counted, learn the faults of the odometry, the measurements and the camera.
-
-        Returns what the estimate should say of the view.
-        """
-        best, channel, novelty = self.belief.best, self.channels[view.source], self._novelty(view, step)
-        last = best.last if best and seen else None
-        fix = best.pose if best and last and last.ratio > 0 and self.belief.is_sure else None
-        self.motion.advance(view, odometry, step, fix)
-        details: dict[str, Any] = {"ratio": last.ratio} if last else {}
-        if fix and last:
-            self._vicinity = None
-            self.search.rest()
-            if (shift := channel.learn(view, last, novelty)) is not None:
-                shift, details["tilt"] = shift / len(self.channels), channel.calibration.tilt
-                self.belief = self.belief.shifted(shift)
-                self.motion.shift_fix(shift)
-        return details
+    def _learn(self, channel: Channel) -> tuple[float, float] | None:
+        """From a keyframe that gave a pose, learn the faults of the odometry and the camera. Returns the view's tilt."""
+        belief = self.belief
+        assert belief.best and belief.latest
+        self.motion.confirm(belief.best.pose)
+        if (shift := channel.learn(belief.window[-1], belief.latest)) is None:
+            return None
+        shift = shift / len(self.channels)
+        self.belief = replace(belief, tracks=tuple(each.moved(shift) for each in belief.tracks))
+        self.motion.shift_fix(shift)
+        return channel.calibration.tilt

@@ -1,230 +1,182 @@
-"""The search of the whole map, in slices: a few passes over one bounded region at a time.
+"""What to search next, and how much of the map has been searched for a track's rivals."""
 
-A large map is first surveyed in blocks, by the measurement that can take the most ground at once.
-A place that beats chance gets its region's other passes, as one of them might find a better. One that fits amply ends
-the passes everywhere, as only a look-alike could match it.
-"""
-
+import itertools
 import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.fusion import Observations, Peak, Update, best_peaks
-from crossview_localiser.filtering.regions import Regions
-from crossview_localiser.filtering.update import birth
+from crossview_localiser.filtering.belief import Belief
+from crossview_localiser.filtering.channel import Channel
+from crossview_localiser.filtering.jobs import Job
+from crossview_localiser.filtering.keyframes import Evidence, Keyframe
+from crossview_localiser.filtering.prior import Prior
+from crossview_localiser.filtering.track import Track
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.frame import MapFrame
-from crossview_localiser.measurement.measurement import Region
-from crossview_localiser.settings import BeliefSettings
+from crossview_localiser.measurement.measurement import Match, Measurement, Observation, Region
 
-_SPARING = 10  # the first eager laps come again after so many times their number
+_WORTH_THE_WAIT = 2.0  # seconds of search that even a pose behind a hint waits for
+_NEIGHBOURS = 5.0  # camera heights around a track in which a second fit, such as that of shadows, is sought
+
+
+class _Table:
+    """A row for each effort of each of a camera's measurements in each region of the map."""
+
+    def __init__(self, size: Array, measurements: Sequence[Measurement]) -> None:
+        rows = []
+        for n, measurement in enumerate(measurements):
+            for number, effort in enumerate(measurement.efforts):
+                edges = (np.linspace(0, side, math.ceil(side / effort.side) + 1).tolist() for side in size)
+                for (left, right), (bottom, top) in itertools.product(*map(itertools.pairwise, edges)):
+                    rank = 1 + number + 2 * n + 8 * (not effort.is_quick and n > 0)
+                    rows.append((n, number, rank, effort.seconds, effort.is_quick, left, bottom, right, top))
+        table = np.array(rows, float)
+        self.measurement, self.effort, self.rank = table[:, :3].T.astype(int)
+        self.seconds, self.is_quick, self.bounds = table[:, 3], table[:, 4] > 0, table[:, 5:]
+        self.tries, self.last = np.zeros(len(rows)), np.full(len(rows), -1)  # the latter is a keyframe's number
+
+    def distances(self, xy: Array) -> Array:
+        return np.asarray(np.linalg.norm(xy - xy.clip(self.bounds[:, :2], self.bounds[:, 2:]), axis=1))
+
+
+class _Vetting(NamedTuple):
+    """The search for one track's rivals, as masks of a table's rows."""
+
+    keyframe: Keyframe  # the one that fits the track best
+    evidence: Evidence
+    table: _Table
+    alike: Array  # regions in which look-alikes are still to be sought
+    passes: Array  # and efforts that might yet find a better place than one that fits poorly
+    seconds: float  # of them all, done or not
 
 
 class Search:
-    """`sides` holds each measurement's `search_side`. `margin` is how far outside the map a camera still sees in."""
-
-    heading: tuple[float, float] | None
-
-    def __init__(
-        self,
-        settings: BeliefSettings,
-        frame: MapFrame,
-        sides: list[float],
-        margin: float,
-        particles: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self.settings, self.frame, self.margin, self._particles, self._rng = settings, frame, margin, particles, rng
-        self._regions, self._widest = Regions(frame.size, min(sides), max(sides)), int(np.argmax(sides))
-        self._last = range(0)  # the regions that were finished last
-        self.effort = 0  # a count of passes, and of searches for look-alikes
-        self.restart(None)
-
-    def __len__(self) -> int:
-        return len(self._regions)
+    def __init__(self, frame: MapFrame, channels: dict[int, Channel], prior: Prior, vets: bool) -> None:
+        """Unless it `vets` tracks, it runs only while there is none."""
+        self._frame, self._channels, self._prior, self._vets = frame, channels, prior, vets
+        self._tables: dict[int, _Table] = {}
+        self._done = defaultdict[Hashable, set[int]](set)  # by lineage: rows, and -1 for the neighbours
+        self._cleared: set[Hashable] = set()
+        self._rested = -1  # the last keyframe to have had its one job
 
     @property
-    def has_view(self) -> bool:
-        return self._observations is not None
-
-    @property
-    def is_done(self) -> bool:
-        """With the present view."""
-        if self._for_look_alikes < math.inf:
-            return self._for_look_alikes <= 0
-        return not self.has_view or (len(self._untried) == len(self) and not any(self._untried.values()))
-
-    @property
-    def is_eager(self) -> bool:
-        """Whether to spare no time: an answer is likeliest in the first laps, and poor ground needs every pass."""
-        return self._lap < self.settings.eager_laps
+    def regions(self) -> int:
+        table = self._table(next(iter(self._channels)))
+        return int(np.bincount(table.rank).max())
 
     @property
     def covered(self) -> float:
-        """The share of the map that has been searched since the pose was last known."""
-        return min(1.0, self._slices / len(self))
+        """The share of the map that has been searched since a pose was last published."""
+        return max((float(np.mean(each.tries[each.rank == 1] > 0)) for each in self._tables.values()), default=0.0)
 
-    def restart(self, heading: tuple[float, float] | None) -> None:
-        """`heading` is the base's yaw and its sigma, if a user gave one."""
-        self.rest()
-        self.use(None, Gaussian(np.zeros(3), np.zeros((3, 3))))
-        self.heading, self._next_pass = heading, 0  # the latter in a region that a slice has left unfinished
+    def vetted(self, belief: Belief) -> float:
+        """The share of the map that is known to hold no rival of the best track; 1 also where a prior spares that."""
+        if not (best := belief.best) or not self._vets or best.lineage in self._cleared:
+            return 1.0
+        if (vetting := self._vetting(belief)) is None or -1 not in self._done[best.lineage]:
+            return 0.0
+        table, left = vetting.table, vetting.alike | vetting.passes
+        if not left.any():
+            self._cleared.add(best.lineage)
+        elif vetting.seconds > _WORTH_THE_WAIT and self._prior.odds_of_place(best) > belief.model.sure:
+            around = best.pose if best.is_anchored else self._prior.vicinity or best.pose
+            if not left[table.distances(self._on_map(around)) < 4 * around.sigma].any():
+                return 1.0
+        return 1 - (table.seconds @ vetting.alike + table.seconds @ vetting.passes) / vetting.seconds
 
-    def rest(self) -> None:
-        """The pose is known."""
-        self.heading = None
-        self._slices = self._surveyed = 0
+    def next(self, belief: Belief, has_pose: bool) -> Job | None:
+        """The most urgent job: first to vet a real track, then to find one."""
+        live = {each.lineage for each in belief.tracks if not belief.is_contested}
+        # A look-alike may drop out through bad fits, so whichever track is left after a tie is vetted again.
+        self._done = defaultdict(set, {name: rows for name, rows in self._done.items() if name in live})
+        self._cleared &= live
+        if has_pose and belief.best and belief.best.lineage in self._cleared:
+            for table in self._tables.values():
+                table.tries[:] = 0
+        best = belief.best
+        if self._vets and best and best.score > 0 and best.lineage in live - self._cleared:
+            if job := next(self._vetting_jobs(belief, best), None):
+                return job
+        return None if has_pose or (best and best.score > 0 and not self._vets) else self._finding_job(belief)
 
-    def start_near(self, pose: Array) -> None:
-        self._regions.start_near(se2.between(self.frame.pose, pose)[:2])
-        self._last = range(0)
-
-    def use(self, observations: Observations | None, motion: Gaussian) -> None:
-        """Go on with a newer view, which is given to each pass over each region at most once."""
-        self._observations = observations
-        self._untried: dict[int, set[int]] = {}  # passes, for each region that has been begun
-        self._for_look_alikes = math.inf  # regions left
-        if self.heading:
-            self.heading = self.heading[0] + motion.mean[2], float(np.hypot(self.heading[1], motion.yaw_sigma))
-
-    def next(self, leader: Update | None, hurried: bool) -> tuple[list[Update], float]:
-        """The places that the next slice suggests under an even prior, and the share of the map that it has finished.
-
-        They include any look-alikes of the best place so far, which is `leader` unless a better one turns up.
-        The search then goes just once more round the map, for that one's. If `hurried`, the slice is a single pass.
-        """
-        seen = self._observations
-        assert seen
-        number, leader = self._last.stop % len(self), leader if leader and leader.ratio > 0 else None
-        if not leader and seen.general == self._widest and (found := self._survey(seen)) is not None:
-            return found, 0.0
-        lead = leader.lead(self.settings.ample_ratio) if leader else None
-        numbers = self._regions.from_number(number, whole_block=lead == self._widest and not hurried)
-        region = self._region(numbers, seen.viewpoint[2])
-        if lead is None:
-            found = self._born(seen, self._peaks(seen, number, region, bool(leader), hurried), region, leader)
+    def finish(self, job: Job) -> None:
+        owner, row = job.name
+        if isinstance(owner, _Table):
+            owner.tries[row], owner.last[row] = owner.tries[row] + 1, job.keyframe.number
         else:
-            found, self._next_pass = [], 0
-        if self._next_pass:
-            return found, 0.0
-        self._last, self._slices = numbers, self._slices + (not leader)  # those in vain
-        fitting = [each for each in found if each.ratio > self._chance]
-        if best := max(filter(None, (leader, *fitting)), key=lambda each: each.peak, default=None):
-            found += self._look_alikes(seen, best, found, region)
-            self._for_look_alikes = min(self._for_look_alikes if best is leader else math.inf, len(self))
-        self._for_look_alikes -= len(numbers)
-        return found, len(numbers) / len(self)
+            self._done[owner].add(row)
 
-    def again(self, leader: Update) -> list[Update]:
-        """A place that fits amply, as the passes that it spares would have found it."""
-        seen, lead = self._observations, leader.lead(self.settings.ample_ratio)
-        if not seen or lead is None:
-            return []
-        return [self._looked_at(seen.only(lead), leader.particles.gaussian)]
-
-    def twins(self, earlier: Update, pose: Array) -> list[Update]:
-        """Where the present view puts the rover at each place that would have fitted an earlier view as well.
-
-        They are sought in the region just searched. Since that view, the rover has come to `pose`.
-        """
-        seen = self._observations
-        assert seen
-        then, start = earlier.seen, earlier.particles.gaussian
-        least = (1 - self.settings.look_alike_tolerance) * earlier.peak_as_a_newcomer()
-        step = se2.between(start.mean, pose)
-        region = self._region(self._last, then.viewpoint[2] - step[2])
-        born = self._look_alikes(then, earlier, [], region)
-        tied = [each.particles.gaussian.moved(step) for each in born if each.peak > least]
-        return [self._looked_at(seen, pose) for pose in tied if self._sees_in(pose)]
-
-    @property
-    def _lap(self) -> int:
-        """Laps of the map in vain. The count restarts at doubling intervals, as the rover comes to other ground."""
-        laps, start, next_start = self._slices // len(self), 0, _SPARING * self.settings.eager_laps
-        while 0 < next_start <= laps:
-            start, next_start = next_start, 2 * next_start
-        return laps - start
-
-    @property
-    def _chance(self) -> float:
-        """The log-likelihood ratio at which a place that is found is as likely as not."""
-        return -math.log(self.settings.map_probability)
-
-    def _survey(self, seen: Observations) -> list[Update] | None:
-        """Each pass goes over all the blocks before the next. `None` when they have, or on a map of one region."""
-        index, block = divmod(self._surveyed, self._regions.blocks)
-        region = self._region(self._regions.from_number(block * self._regions.per_block, True), seen.viewpoint[2])
-        if len(self) == 1 or index >= len(passes := seen.only(self._widest).passes(region, "survey")):
+    def _finding_job(self, belief: Belief) -> Job | None:
+        """Likely efforts come first and often, and so do regions near where the rover last was."""
+        near, options = self._prior.vicinity or (belief.anchored and belief.anchored.pose), []
+        for keyframe in {each.view.source: each for each in belief.window if each.asked}.values():
+            table = self._table(keyframe.view.source)
+            laps = table.tries @ table.seconds / table.seconds.sum()
+            if keyframe.sees and (laps < belief.model.settings.eager_laps or keyframe.number > self._rested):
+                far = table.distances(self._on_map(near)) / np.ptp(table.bounds[0, ::2]) if near else 0
+                urgency = np.where(table.last < keyframe.number, (table.tries + 1) * table.rank * (1 + 2 * far), np.inf)
+                options.append((urgency.min(), int(urgency.argmin()), keyframe))
+        urgency, row, keyframe = min(options, key=lambda option: option[0], default=(np.inf, 0, None))
+        if keyframe is None or urgency == np.inf:
             return None
-        self._surveyed, self.effort = self._surveyed + 1, self.effort + 1
-        return self._born(seen, best_peaks([seen.peaks(self._widest, passes[index][1]())]), region, None)
+        self._rested = keyframe.number
+        return self._pass(belief, keyframe, row)
 
-    def _plan(self, quick: int, total: int, has_leader: bool, hurried: bool) -> tuple[list[int], int]:
-        """The order of a region's passes, and how many to run while no place beats chance.
+    def _vetting_jobs(self, belief: Belief, best: Track) -> Iterator[Job]:
+        if (vetting := self._vetting(belief)) is None:
+            return
+        keyframe, evidence, table = vetting[:3]
+        camera, n = evidence.match.pose.moved(keyframe.view.viewpoint), evidence.measurement
 
-        Each lap of the map starts from the next quick pass, and an eager one runs twice as many.
-        """
-        deep, lap = [] if hurried else range(quick, total), self._lap
-        if has_leader or (self.is_eager and len(self) == 1):
-            return [*range(self._next_pass, quick), *deep], total
-        return [*np.roll(range(quick), -lap).tolist(), *deep], 2**lap // 2 if self.is_eager else 1
+        def job(row: int, seconds: float, ask: Callable[[Observation], list[Match]]) -> Job:
+            return Job((best.lineage, row), seconds, belief, keyframe, n, ask)
 
-    def _peaks(self, seen: Observations, number: int, region: Region, has_leader: bool, hurried: bool) -> list[Peak]:
-        """Run a slice's passes."""
-        quick = seen.passes(region, "quick")
-        passes = quick + seen.passes(region, "deep")
-        order, depth = self._plan(len(quick), len(passes), has_leader, hurried)
-        untried = self._untried.setdefault(number, set(range(len(passes))))
-        found, volume, self._next_pass = dict[int, list[Peak]](), self._log_volume, 0
-        for count, index in enumerate([index for index in order if index in untried], 1):
-            n, run = passes[index]
-            untried.remove(index)
-            self.effort += 1
-            found[n] = seen.peaks(n, [each for each in run() if self._sees_in(each)])
-            ratio = max((peak.ratio(volume) for each in found.values() for peak in each), default=0.0)
-            if ratio > self.settings.ample_ratio:
-                break
-            if ratio <= self._chance and (hurried or count >= depth):
-                self._next_pass = (index + 1) % len(quick) if hurried else 0
-                break
-        return best_peaks(found.values())
+        if -1 not in self._done[best.lineage]:
+            (x, y), reach = self._on_map(camera), _NEIGHBOURS * keyframe.view.mount.height
+            around = Region(x - reach, y - reach, x + reach, y + reach, (camera.mean[2], 0.05))
+            yield job(-1, 0.03, lambda seen: seen.search(around, 0))
+        distances = table.distances(self._on_map(camera))
+        row = int(np.where(vetting.alike | vetting.passes, distances, np.inf).argmin())
+        if vetting.alike[row]:
+            region = self._region(belief, keyframe, row)
+            yield job(row, table.seconds[row], lambda seen: seen.look_alikes(camera.mean, region))
+        elif vetting.passes[row]:
+            yield self._pass(belief, keyframe, row)
 
-    def _look_alikes(self, seen: Observations, best: Update, known: list[Update], region: Region) -> list[Update]:
-        lead, places = best.lead(self.settings.ample_ratio), [each.particles.gaussian for each in (best, *known)]
-        measurements = [n for n, working in best.working.items() if working > 0.5] if lead is None else [lead]
-        self.effort += 1
-        alike = seen.look_alikes(places[0].mean, measurements, region)
-        unknown = [new for new in alike if not any(new.pose.overlaps(old, 3) for old in places)]
-        return self._born(seen, unknown, region, best)
+    def _vetting(self, belief: Belief) -> _Vetting | None:
+        assert (best := belief.best)
+        fits = [(each, evidence) for each in belief.window if (evidence := best.vouching(each))]
+        if not fits:
+            return None
+        keyframe, evidence = max(reversed(fits), key=lambda fit: fit[1].match.peak)
+        table = self._table(keyframe.view.source)
+        alike = (table.measurement == evidence.measurement) & (table.effort == 0)
+        passes = table.is_quick & (evidence.match.peak < belief.model.settings.ample_ratio)
+        seconds = float(table.seconds @ alike + table.seconds @ passes)
+        alike[[row for row in self._done[best.lineage] if 0 <= row < len(alike)]] = False
+        return _Vetting(keyframe, evidence, table, alike, passes & (table.tries == 0), seconds)
 
-    def _region(self, numbers: range, camera_yaw: float) -> Region:
-        left, bottom, right, top = self._regions.bounds(numbers)
-        return Region(left, bottom, right, top, self.heading and (self.heading[0] + camera_yaw, self.heading[1]))
+    def _pass(self, belief: Belief, keyframe: Keyframe, row: int) -> Job:
+        table, region = self._table(keyframe.view.source), self._region(belief, keyframe, row)
+        n, effort = int(table.measurement[row]), int(table.effort[row])
+        return Job((table, row), table.seconds[row], belief, keyframe, n, lambda seen: seen.search(region, effort))
 
-    @property
-    def _log_volume(self) -> float:
-        return math.log(self.frame.size.prod() * min(2 * math.pi, 4 * self.heading[1] if self.heading else np.inf))
+    def _region(self, belief: Belief, keyframe: Keyframe, row: int) -> Region:
+        if heading := self._prior.heading:
+            turned = sum(each.step.motion.mean[2] for each in belief.window if each.number > keyframe.number)
+            heading = heading[0] - turned + keyframe.view.viewpoint[2], heading[1]
+        left, bottom, right, top = self._table(keyframe.view.source).bounds[row].tolist()
+        return Region(left, bottom, right, top, heading)
 
-    def _born(self, seen: Observations, peaks: list[Peak], region: Region, best: Update | None) -> list[Update]:
-        """Those of the `peaks`, best first, that might rival the best get a closer look.
+    def _table(self, source: int) -> _Table:
+        if source not in self._tables:
+            self._tables[source] = _Table(self._frame.size, self._channels[source].measurements)
+        return self._tables[source]
 
-        That is by every measurement, unless one is ample alone.
-        """
-        least = max([0, *(peak.score for peak in peaks[:1]), best.peak if best else 0]) / 2
-        born, volume, promising = [], self._log_volume, -self._chance if self.is_eager else 0.0
-        for peak in peaks:
-            if self._sees_in(peak.pose) and region.admits(peak.pose.mean[2] + seen.viewpoint[2]):
-                own, ratio = seen.only(peak.measurement), peak.ratio(volume)
-                if peak.score >= least and ratio > promising:
-                    born.append(self._looked_at(own if ratio > self.settings.ample_ratio else seen, peak.pose))
-                else:
-                    born.append(birth([peak.pose], volume, own, self._particles // 2, self._rng))
-        return born
-
-    def _looked_at(self, seen: Observations, pose: Gaussian) -> Update:
-        return birth([*seen.propose(pose.widened(3)), pose], self._log_volume, seen, self._particles, self._rng)
-
-    def _sees_in(self, pose: Gaussian) -> bool:
-        return self.frame.beyond_the_edge(pose.mean) < self.margin
+    def _on_map(self, pose: Gaussian) -> Array:
+        return se2.between(self._frame.pose, pose.mean)[:2]

@@ -9,6 +9,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 
+ANYWHERE, ANY_YAW = 1e8, 10.0  # sigmas in metres and radians, for what is unknown
+
 
 @dataclass(frozen=True, eq=False)
 class Gaussian:
@@ -45,6 +47,11 @@ class Gaussian:
         if step_covariance is not None:
             covariance += _turned(step_covariance, self.mean[2])
         return Gaussian(mean, covariance)
+
+    def inverse(self) -> "Gaussian":
+        """Of a motion: the way back."""
+        back = self.moved(se2.inverse(self.mean))
+        return Gaussian(se2.inverse(self.mean), _turned(back.covariance, -self.mean[2]))
 
     def placed(self, frame: Array) -> "Gaussian":
         """This pose, given in `frame`, expressed in that frame's parent."""

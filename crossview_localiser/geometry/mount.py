@@ -1,6 +1,6 @@
 """Where the camera sits on the rover."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,19 @@ class Mount:
     def planar(self) -> Array:
         """The pose, in the base frame, of the point below the camera, facing where it faces."""
         return np.array([self.x, self.y, self.yaw])
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether it looks down as from the air. Yaw and roll then turn about nearly the same axis."""
+        return bool(np.sin(self.pitch) > 0.9)
+
+    def tilted(self, pitch: float, roll: float) -> "Mount":
+        """Turned about two axes that are about level."""
+        if not (self.is_steep and (pitch or roll)):
+            return replace(self, pitch=self.pitch + pitch, roll=self.roll + roll)
+        turn = se3.rotation(self.roll, self.pitch, self.yaw) @ se3.rotation(0.0, pitch, roll)
+        roll, pitch, yaw = se3.angles(turn).tolist()
+        return replace(self, pitch=pitch, roll=roll, yaw=yaw)
 
     def __str__(self) -> str:
         pitch, roll, yaw = np.degrees([self.pitch, self.roll, self.yaw])

@@ -16,8 +16,9 @@ from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
 from crossview_localiser.maps.layers import SiteMap
-from crossview_localiser.measurement.measurement import Exhaustive, Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Effort, Region, against_chance, distinct
 from crossview_localiser.measurement.patches import LEVEL, PatchSampler, ground_patch
+from crossview_localiser.measurement.sampling import Review, Sampled, Sampling
 from crossview_localiser.sensors.view import View
 
 SHARPNESS = 16.0  # the log-likelihood a unit of similarity, at which the shipped encoder was trained
@@ -39,20 +40,21 @@ class DualEncoder:
 
 
 class Embedding:
-    """`supporting` is for use beside the landmarks; `sharpness` is the paper's ln b, where it is set."""
+    """`sharpness` is the paper's ln b, where it is set."""
 
     def __init__(
-        self, encoder: DualEncoder, site: SiteMap, camera_height: float, supporting: bool, sharpness: float | None
+        self, encoder: DualEncoder, site: SiteMap, camera_height: float, sharpness: float | None, sampling: Sampling
     ) -> None:
         layer = site.aerial if encoder.takes_rgb else site.rocks
         if layer is None:
             raise CrossviewError("an RGB embedding model needs the aerial image, not only its rocks")
-        self.encoder, self.frame, self.supporting = encoder, site.frame, supporting
+        self.encoder, self.frame, self.sampling = encoder, site.frame, sampling
         self.sharpness, self.is_quick = sharpness or SHARPNESS, encoder.is_small
+        self.needs_mask = not encoder.takes_rgb
         self.sampler = PatchSampler.of(layer, encoder.geometry, camera_height)
         self.side = encoder.geometry.side * camera_height
         self.convergence_radius, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)
-        self.search_side = self.side * (6.4 if encoder.is_small or supporting else _BLOCK * _INDEX_STEP)
+        self.efforts = (Effort(self.side * (6.4 if encoder.is_small else _BLOCK * _INDEX_STEP), 0.2),)
         self._blocks: dict[tuple[int, int], tuple[Array, Array]] = {}
         self._on_device: Callable[[Array, Array], Array] | None = None
         if scorer := getattr(encoder.aerial, "patch_scorer", None):
@@ -84,60 +86,48 @@ class Embedding:
         return np.asarray((self.embed(centres) @ ground)[shared])
 
     def index(self, region: Region) -> tuple[Array, Array]:
-        """A grid of poses over a region, with their embeddings, made a block at a time and kept.
-
-        Beside the landmarks, which search on their own, each call waits for only one new block.
-        """
+        """A grid of poses over a region, with their embeddings, made a block at a time and kept."""
         side = _BLOCK * _INDEX_STEP * self.side
         columns, rows = (
-            range(int(low / side), math.ceil(high / side))
+            range(int(low / side), max(math.ceil(high / side), int(low / side) + 1))
             for low, high in ((region.left, region.right), (region.bottom, region.top))
         )
         wanted = list(itertools.product(columns, rows))
         missing = [block for block in wanted if block not in self._blocks]
-        for column, row in missing[: 1 if self.supporting else None]:
+        for column, row in missing:
             steps = (np.arange(_BLOCK) + 0.5) / _BLOCK
             headings = np.linspace(-np.pi, np.pi, _INDEX_HEADINGS, endpoint=False)
             local = np.stack(np.meshgrid((column + steps) * side, (row + steps) * side, headings), -1).reshape(-1, 3)
             local[:, :2] = np.minimum(local[:, :2], self.frame.size)
             poses = se2.compose(self.frame.pose, np.unique(local, axis=0))
             self._blocks[column, row] = poses, self.embed(poses)
-        ready = [self._blocks[block] for block in wanted if block in self._blocks]
+        ready = [self._blocks[block] for block in wanted]
         while len(self._blocks) > _BLOCKS_KEPT:
             del self._blocks[next(iter(self._blocks))]
         return np.concatenate([poses for poses, _ in ready]), np.concatenate([vectors for _, vectors in ready])
 
 
 @dataclass(frozen=True, eq=False)
-class EmbeddingObservation(Exhaustive):
+class EmbeddingObservation(Sampled):
     source: Embedding
     ground: Array
 
+    @property
+    def sampling(self) -> Sampling:
+        return self.source.sampling
+
     def log_likelihood(self, poses: Array) -> Array:
         source = self.source
-        ratio = against_chance(
+        return against_chance(
             source.sharpness * source.similarity(self.ground, poses), source.sharpness * (source.chance @ self.ground)
         )
-        if not source.supporting:
-            return ratio
-        # The landmarks have counted the same rocks already, so agreement adds little. Disagreement, which
-        # comes from the merged and distant rocks that they leave out, still counts against a pose.
-        return np.asarray(np.logaddexp(-2.0, 0.5 - 0.5 * np.logaddexp(0.0, 1.0 - ratio)))
 
-    def propose(self, prior: Gaussian) -> list[Gaussian]:
-        return []
-
-    def search(self, region: Region) -> list[Gaussian]:
-        if self.source.supporting and not self.source.encoder.is_small:
-            return []  # one block of a transformer's index takes minutes
+    def places(self, region: Region, effort: int) -> list[Gaussian]:
         poses, embeddings = self.source.index(region)
         scores = np.where(region.admits(poses[:, 2]), embeddings @ self.ground, -np.inf)
         step = _INDEX_STEP * self.source.side
-        best = distinct(poses, scores, 1.5 * step, 0.3, 2 if self.source.supporting else 8)
+        best = distinct(poses, scores, 1.5 * step, 0.3, 8)
         return [Gaussian.around(poses[i], step / 2, np.pi / _INDEX_HEADINGS) for i in best]
 
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
-
-    def distortion(self, pose: Array) -> None:
-        return None

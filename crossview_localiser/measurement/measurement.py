@@ -1,10 +1,11 @@
-"""What the filter asks of a measurement. Poses here are the camera's: `View.viewpoint` in the map."""
+"""What the filter asks of a measurement. Poses here are the camera's: `View.viewpoint` in the map.
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Literal, Protocol
+Every answer depends on the view, the map and the question alone, so any thread may ask in any order.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -12,11 +13,6 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.sensors.view import View
-
-Pass = Callable[[], list[Gaussian]]
-"""A bounded part of a search. It gives the likeliest places that it and the passes run before it have found."""
-Depth = Literal["survey", "quick", "deep"]
-"""A survey of much ground need only find a place that stands out. Deep passes go on where the quick ones leave off."""
 
 
 @dataclass(frozen=True)
@@ -40,56 +36,51 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Review:
-    """A closer look at one pose than every particle can be given. Penalties are log-likelihoods, never positive."""
+class Effort:
+    """One way to search a region."""
 
+    side: float  # metres of the largest region that it takes
+    seconds: float  # about what that costs on two cores
+    is_quick: bool = True  # or else it only goes further down a quick one's list of guesses
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """What one view makes of one prior. Ratios are logarithms of how much likelier than chance the view is."""
+
+    prior: Gaussian
+    pose: Gaussian
+    ratio: float  # averaged over the prior. Over random priors, its exponential averages 1 at most
+    peak: float  # at the best pose, so that places with unlike priors can be compared
     floor: tuple[float, float]  # the error in metres and radians that no number of such views removes
-    penalty: float = 0.0  # for what should be in view and is not
-    newcomer_penalty: float = 0.0  # what counts only against a place that has yet to be believed
+    excuses: float = 0.0  # what to add to the ratio of a place that has yet to be confirmed; never positive
     reach: float = 0.0  # metres to what the pose is triangulated from, if it is
+    shake: tuple[Array, Array] | None = None  # the tip and lift that this view alone asks for, and their covariance
+
+    def moved(self, step: Array) -> "Match":
+        return replace(self, prior=self.prior.moved(step), pose=self.pose.moved(step))
+
+    def evenly(self, log_volume: float) -> float:
+        """The ratio under an even prior over a volume of poses."""
+        return self.ratio + min(0.0, -float(self.prior.log_density(self.pose.mean)) - log_volume)
 
 
 class Observation(Protocol):
     """One view, ready to be compared with the map."""
 
+    def match(self, prior: Gaussian) -> Match: ...
+
     def log_likelihood(self, poses: Array) -> Array:
-        """For poses (n, 3), how much likelier the view is than by chance. Its exponential averages 1 at most."""
+        """The ratio at each of a cloud of poses (n, 3)."""
 
-    def propose(self, prior: Gaussian) -> list[Gaussian]:
-        """Peaks of the posterior that particles drawn from `prior` might miss."""
+    def search(self, region: Region, effort: int) -> list[Match]:
+        """The likeliest places that one of `Measurement.efforts` finds."""
 
-    def passes(self, region: Region, depth: Depth) -> list[Pass]:
-        """The search of a region, with its likeliest pass first."""
-
-    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+    def look_alikes(self, pose: Array, region: Region) -> list[Match]:
         """Places in a region where the map looks as it does from `pose`. A search by the view alone may miss them."""
-
-    def review(self, pose: Array) -> Review: ...
 
     def distortion(self, pose: Array) -> Distortion | None:
         """`None` where this measurement, or this view, cannot tell."""
-
-
-class Exhaustive(ABC):
-    """For an observation whose search is one pass that tries every place, and so meets every look-alike too."""
-
-    @abstractmethod
-    def search(self, region: Region) -> list[Gaussian]: ...
-
-    def passes(self, region: Region, depth: Depth) -> list[Pass]:
-        return [partial(self._searched_once, region)] if depth == "quick" else []
-
-    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
-        return self._searched_once(region)
-
-    @cached_property
-    def _found(self) -> dict[Region, list[Gaussian]]:
-        return {}
-
-    def _searched_once(self, region: Region) -> list[Gaussian]:
-        if region not in self._found:
-            self._found[region] = self.search(region)
-        return self._found[region]
 
 
 class Measurement(Protocol):
@@ -98,12 +89,15 @@ class Measurement(Protocol):
         """The sigma in metres within which a pose counts as found."""
 
     @property
-    def search_side(self) -> float:
-        """The side in metres of the largest region to search in one frame."""
+    def efforts(self) -> Sequence[Effort]:
+        """The likeliest to find the rover come first. A search for look-alikes costs what the first one does."""
 
     @property
     def is_quick(self) -> bool:
-        """Whether a hundred poses can be weighed in about the time of a camera's frame."""
+        """Whether a view can be matched in about the time of a camera's frame."""
+
+    @property
+    def needs_mask(self) -> bool: ...
 
     def observe(self, view: View, brief: bool = False) -> Observation | None:
         """`None` where the view holds nothing to go by. A `brief` look need only hold a pose that is known."""

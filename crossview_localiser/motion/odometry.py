@@ -1,22 +1,13 @@
 """Odometry as the filter uses it, and what it learns of its faults while driving."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.sensors.odometry import Odometry
 
-
-@dataclass(frozen=True, eq=False)
-class Odometry:
-    """A reading at one instant. Two readings of different `epoch` have a restart between them."""
-
-    pose: Array
-    epoch: int = 0
-    lever: Array | None = None
-    """Set where `pose` is not the base's in metres but a camera's, at this offset and in unknown units."""
+_CLAIMED = 0.4, 0.12  # camera heights and radians: the most that a claim adds, as a fit still has to start from it
 
 
 class OdometryModel:
@@ -30,6 +21,7 @@ class OdometryModel:
         self.gains = np.array([1.0, 1.0, 0.0])
         self._covariance = np.diag([0.1**2 if metric else 1e12, 0.07**2, (0.015 / camera_height) ** 2])
         self._slip = np.ones(3)  # the variances of the three errors, over those assumed at first
+        self._usual_claim = np.zeros(2)  # variances a second that it claims while all goes well
 
     @property
     def has_scale(self) -> bool:
@@ -45,6 +37,10 @@ class OdometryModel:
         raw = se2.between(start.pose, end.pose)
         sensitivity, mean = self._linearise(raw, end.lever)
         noise = self._axes(mean) @ np.diag(self._noise(mean) * self._slip) @ self._axes(mean).T
+        # Many drivers claim a constant that means little, so it counts only beyond what went with good steps.
+        *claim, seconds = end.claimed - start.claimed
+        limits = np.square(_CLAIMED) * (self._height**2, 1)
+        noise += np.diag((claim - 1.5 * seconds * self._usual_claim).clip(0, limits)[[0, 0, 1]])
         return Gaussian(mean, noise + sensitivity @ self._covariance @ sensitivity.T)
 
     def learn(self, start: Odometry, end: Odometry, start_fix: Gaussian, end_fix: Gaussian) -> None:
@@ -56,6 +52,8 @@ class OdometryModel:
         axes, usual = self._axes(travelled), self._noise(travelled)
         total = axes @ np.diag(usual * self._slip) @ axes.T + fixes + sensitivity @ self._covariance @ sensitivity.T
         if error @ np.linalg.solve(total, error) < 16:  # one bad slip is no reason to change the gains
+            *claim, seconds = end.claimed - start.claimed
+            self._usual_claim += 0.3 * (np.divide(claim, max(seconds, 1e-3)) - self._usual_claim)
             gain = self._covariance @ sensitivity.T @ np.linalg.inv(total)
             self.gains += gain @ error
             keep = np.eye(3) - gain @ sensitivity
@@ -95,8 +93,3 @@ class OdometryModel:
         chord = np.arctan2(motion[1], motion[0])
         cos, sin = np.cos(chord), np.sin(chord)
         return np.array([[cos, -sin, -motion[1] / 2], [sin, cos, motion[0] / 2], [0, 0, 1]])
-
-
-def paired(start: Odometry | None, end: Odometry | None) -> tuple[Odometry, Odometry] | None:
-    """Two readings, if the motion between them is known."""
-    return (start, end) if start and end and start.epoch == end.epoch else None

@@ -1,71 +1,57 @@
 """Uncertain motions of the base, in its own frame at their start."""
 
-from dataclasses import dataclass
-from typing import Protocol
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.gaussian import Gaussian
 
-Mixture = list[tuple[float, Gaussian]]
-"""Probabilities that sum to 1, each with its Gaussian."""
-_ROUGH_SHARE, _ROUGH_WIDENING = 0.08, 3.0  # now and then a motion is this many times worse than usual
-
-
-class Step(Protocol):
-    @property
-    def motion(self) -> Gaussian:
-        """If all went as usual."""
-
-    @property
-    def measured(self) -> bool:
-        """False where it is only what rovers tend to do."""
-
-    @property
-    def modes(self) -> Mixture:
-        """Every way that it may have gone: the usual one first, and the widest last."""
-
-    def sample(self, count: int, rng: np.random.Generator) -> Array: ...
+_TAILS = 1.3  # motions are now and then far worse than usual, and a fit has to reach those too
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianStep:
-    motion: Gaussian
-    measured: bool = True
-    faults: tuple[tuple[float, Gaussian], ...] = ()  # what may have happened instead, such as slipping
+class Step:
+    motion: Gaussian  # if all went as usual
+    measured: bool = True  # false where it is only what rovers tend to do
+    faults: tuple[tuple[float, Gaussian], ...] = ()  # what may have happened instead, each with its probability
+    drift: tuple[float, float] = (0.0, 0.0)  # sigmas in metres and radians of errors that go on from step to step
 
-    @property
-    def modes(self) -> Mixture:
-        rest = 1 - sum(probability for probability, _ in self.faults)
-        rough = rest * _ROUGH_SHARE, self.motion.widened(_ROUGH_WIDENING)
-        return [(rest - rough[0], self.motion), rough, *self.faults]
+    def predicted(self, pose: Gaussian) -> Gaussian:
+        """The pose's error so far may be this same drift. So their sigmas add, and not their variances."""
+        moved = pose.moved(self.motion.mean, self.motion.covariance * _TAILS**2)
+        x, y, _ = moved.mean - pose.mean
+        covariance = moved.covariance.copy()
+        ways = np.array([[x, y, 0], [0, 0, 1]]) / [[math.hypot(x, y) + 1e-9], [1]]
+        for way, sigma in zip(ways, self.drift, strict=True):
+            covariance += np.outer(way, way) * sigma * (sigma + 2 * math.sqrt(way @ pose.covariance @ way))
+        return Gaussian(moved.mean, covariance)
+
+    def reversed(self) -> "Step":
+        faults = tuple((probability, motion.inverse()) for probability, motion in self.faults)
+        return replace(self, motion=self.motion.inverse(), faults=faults)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        counts = rng.multinomial(count, [probability for probability, _ in self.modes])
-        drawn = [mode.sample(n, rng) for n, (_, mode) in zip(counts, self.modes, strict=True)]
-        return rng.permutation(np.concatenate(drawn))
+        counts = rng.multinomial(count, [*(probability for probability, _ in self.faults), 0])
+        motions = [*(motion for _, motion in self.faults), self.motion.widened(_TAILS)]
+        return rng.permutation(np.concatenate([each.sample(n, rng) for n, each in zip(counts, motions, strict=True)]))
 
 
-@dataclass(frozen=True)
-class ConstantVelocityStep:
+STILL = Step(Gaussian.around(np.zeros(3), 1e-4, 1e-4))
+
+
+@dataclass(frozen=True, eq=False)
+class ConstantVelocityStep(Step):
     """Equations 6 and 7 of Holden et al.: turn, then go straight."""
 
-    distance: float
-    distance_sigma: float
-    turn_sigma: float
-    measured: bool = False
-
-    @property
-    def motion(self) -> Gaussian:
-        swing = self.turn_sigma * np.array([0, self.distance, 1])
-        covariance = np.outer(swing, swing) + np.diag([1, self.turn_sigma**2, 0]) * self.distance_sigma**2
-        return Gaussian(np.array([self.distance, 0, 0]), covariance)
-
-    @property
-    def modes(self) -> Mixture:
-        return [(1.0, self.motion)]
+    @classmethod
+    def of(cls, distance: float, distance_sigma: float, turn_sigma: float) -> "ConstantVelocityStep":
+        swing = turn_sigma * np.array([0, distance, 1])
+        covariance = np.outer(swing, swing) + np.diag([1, turn_sigma**2, 0]) * distance_sigma**2
+        return cls(Gaussian(np.array([distance, 0, 0]), covariance), measured=False)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        turn, distance = rng.normal(0, self.turn_sigma, count), rng.normal(self.distance, self.distance_sigma, count)
+        turn = rng.normal(0, self.motion.yaw_sigma, count)
+        distance = rng.normal(self.motion.mean[0], math.sqrt(self.motion.covariance[0, 0]), count)
         return np.column_stack([distance * np.cos(turn), distance * np.sin(turn), turn])

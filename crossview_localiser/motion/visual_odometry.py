@@ -25,14 +25,14 @@ _PRIORS = np.array([10, 10, 10, 0.03, 0.03, 0.03, 0.03, 0.03])  # motion; roll a
 @dataclass(frozen=True, eq=False)
 class _Frame:
     view: View
-    grey: Array  # float32, NaN on rocks and on the rover
+    grey: Array  # float32, NaN on the rover
     nearest: float  # where the ground comes into the picture
 
     @classmethod
     def of(cls, view: View, image: Array) -> "_Frame":
         grey = np.log(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32) + 8)
-        # Rocks stand above the plane, so they would shift by the wrong amount.
-        grey[view.mask if view.visible is None else view.mask | ~view.visible] = np.nan
+        if view.visible is not None:
+            grey[~view.visible] = np.nan
         ahead = np.linspace(0.1, 4, 40)
         u, v = view.pixels(np.column_stack([ahead, 0 * ahead, -np.ones(40)])).T
         seen = (u >= 0) & (u < view.camera.width) & (v >= 0) & (v < view.camera.height - 1)

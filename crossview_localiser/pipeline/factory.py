@@ -12,6 +12,7 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError, needs_extra
 from crossview_localiser.filtering.channel import Channel
 from crossview_localiser.filtering.localiser import Localiser
+from crossview_localiser.filtering.workers import Worker
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import resize, shrink
@@ -34,9 +35,11 @@ from crossview_localiser.measurement.embedding import DualEncoder, Embedding
 from crossview_localiser.measurement.landmarks.catalogue import outlines
 from crossview_localiser.measurement.landmarks.likelihood import Landmarks
 from crossview_localiser.measurement.measurement import Measurement
+from crossview_localiser.measurement.sampling import Sampling
 from crossview_localiser.segmentation.compact import CompactSegmenter
 from crossview_localiser.segmentation.segmenter import Segmenter
 from crossview_localiser.segmentation.tiles import segment_map
+from crossview_localiser.sensors.gnss import Gnss
 from crossview_localiser.sensors.health import is_blank
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
@@ -143,8 +146,15 @@ class Factory:
         geography = required(Geography.of(map_path, self.settings.origin), "the initial fix")
         return [*geography.to_xy(np.array([fix[:2]]))[0].tolist(), *fix[2:]]
 
+    def georeference(self, gnss: Gnss, frame: MapFrame, map_path: Path | None, has_fixes: bool) -> None:
+        """Tell a rig how fixes and headings lie on the map, if it is to use any."""
+        if has_fixes or self.settings.imu.absolute_heading:
+            geography = Geography.of(map_path, self.settings.origin)
+            middle = frame.to_xy(np.array([frame.width, frame.height]) / 2)
+            gnss.use(required(geography, "the GNSS topic") if has_fixes else geography, middle)
+
     def measurements(self, site: SiteMap, camera_height: float, names: list[str] | None = None) -> list[Measurement]:
-        """Those that were asked for, or with `auto` those that this map supports. The sharpest come first."""
+        """Those that were asked for, or with `auto` those that this map supports. The most general comes first."""
         settings, found = self.settings, list[Measurement]()
         if names is None:
             names = self._supported(site, camera_height) if settings.measurement == "auto" else settings.measurements
@@ -153,15 +163,16 @@ class Factory:
                 f"the map's resolution of {site.frame.resolution:.3g} m is too coarse to show the rocks that a camera "
                 f"{camera_height:.2f} m high sees: use a finer map, or measurement=auto"
             )
-        if "landmarks" in names and site.rocks:
-            found.append(Landmarks(site.rocks, camera_height, site.elevation, settings.threads))
+        sampling = Sampling(settings.min_particles, settings.max_particles, settings.random_seed)
         if "birdseye" in names and site.aerial and self.embedder:
             found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation, settings.threads))
         elif "birdseye" in names and site.aerial:
-            found.append(WholeView(site.aerial, camera_height, settings.birdseye.descriptor, site.elevation))
+            found.append(WholeView(site.aerial, camera_height, settings.birdseye.descriptor, site.elevation, sampling))
+        if "landmarks" in names and site.rocks:
+            found.append(Landmarks(site.rocks, camera_height, site.elevation, sampling, settings.threads))
         if self.encoder:
             base = settings.embedding.log10_base
-            found.append(Embedding(self.encoder, site, camera_height, "landmarks" in names, base and base * np.log(10)))
+            found.append(Embedding(self.encoder, site, camera_height, base and base * np.log(10), sampling))
         return found
 
     @staticmethod
@@ -198,5 +209,7 @@ class Factory:
     def channel(self, site: SiteMap, camera_height: float) -> Channel:
         return Channel(self.settings, self.measurements(site, camera_height), camera_height)
 
-    def localiser(self, site: SiteMap, camera_height: float, source: int = 0) -> Localiser:
-        return Localiser(self.settings, site.frame, {source: self.channel(site, camera_height)})
+    def localiser(
+        self, site: SiteMap, camera_height: float, source: int = 0, worker: Worker | None = None
+    ) -> Localiser:
+        return Localiser(self.settings, site.frame, {source: self.channel(site, camera_height)}, worker)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from crossview_localiser.filtering.calibration import adjusted
 from crossview_localiser.filtering.localiser import Localiser
+from crossview_localiser.filtering.self_calibration import adjusted
+from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
 
@@ -22,15 +23,18 @@ def calibrations(localiser: Localiser) -> dict[str, str]:
     return found
 
 
-def findings(localiser: Localiser, view: View, settings: Settings, resolution: float) -> dict[str, str]:
+def findings(localiser: Localiser, view: View, settings: Settings, frame: MapFrame) -> dict[str, str]:
     """By subject. `view` is a recent one, as it was given."""
     pitch, roll, height, focal = correction = localiser.channels[view.source].calibration.correction
     found, mount = dict[str, str](), adjusted(view.camera, view.mount, correction)[1]
     name, given = settings.camera_name(view.source), settings.of_camera(view.source)
+    resolution = frame.resolution
     if pitch or roll:
         found[f"{name} tilt"] = (
             f"the camera's mount is off by {np.degrees(pitch):+.1f}° in pitch and {np.degrees(roll):+.1f}° in roll: "
             f"set {name}.pitch_deg={np.degrees(mount.pitch):.1f} and {name}.roll_deg={np.degrees(mount.roll):.1f}"
+            + f" and {name}.yaw_deg={np.degrees(mount.yaw):.1f}"
+            * mount.is_steep
         )
     if focal:
         scale = given.focal_scale * np.exp(focal)
@@ -39,7 +43,8 @@ def findings(localiser: Localiser, view: View, settings: Settings, resolution: f
     scale, sigma = model.scale if model and model.is_metric else (1.0, np.inf)
     if height and abs(np.log(scale) - height) < abs(height) / 3 and abs(scale - 1) > 4 * sigma:
         found["map scale"] = (
-            f"the odometry and the camera's height agree that the map is {scale:.2f} times too large: "
+            f"the odometry and the camera's height agree that the map is {abs(scale - 1):.0%} too "
+            f"{'large' if scale > 1 else 'small'}: "
             f"set the map's resolution to {resolution / scale:.4g}"
         )
     else:
@@ -52,9 +57,19 @@ def findings(localiser: Localiser, view: View, settings: Settings, resolution: f
                 f"the rover goes {scale:.2f} times as far on the map as its odometry says: correct the wheels' radius, "
                 f"or if that is right, set the map's resolution to {resolution / scale:.4g}"
             )
-    if offset := localiser.motion.clocks[view.source].offset():
+    if offset := localiser.motion.clocks[view.source].offset:
         found[f"{name} clock"] = (
             f"the images are stamped {abs(offset):.2f} s {'early' if offset > 0 else 'late'} by the odometry's clock: "
             f"set {name}.time_offset={given.time_offset + offset:.2f}"
+        )
+    if localiser.motion.stalls > 2:
+        found["odometry"] = "the odometry stands still while the ground moves, so it is left out: check its driver"
+    if view.has_level_imu and localiser.motion.odometer > 5 * view.mount.height:
+        found["imu"] = "the IMU's orientation never tilts, so it is left out: run an attitude filter on its data"
+    if worst := localiser.motion.seams.worst:
+        x, y = frame.to_ground.inverse.points(worst[1][:2]) if frame.to_ground else worst[1][:2]
+        found["map seam"] = (
+            f"near x {x:.1f}, y {y:.1f} the pose jumped {worst[0]:.2f} m against the odometry, so the map has a seam or "
+            "a warp there: the covariance allows for it until the map is mended"
         )
     return found

@@ -11,14 +11,14 @@ from pathlib import Path
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.gate import Estimate
+from crossview_localiser.filtering.workers import Simulated
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import list_images, read_mask
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.session import STRAY, Session
 from crossview_localiser.sensors.mounting import seen_upright
-from crossview_localiser.sensors.odometry import SlamOdometry
+from crossview_localiser.sensors.odometry import Odometry, SlamOdometry
 from crossview_localiser.sensors.recording import Frame, Recording
 from crossview_localiser.sensors.view import View
 
@@ -55,20 +55,21 @@ class _Segmenting:
 def replay(
     recording: Recording, factory: Factory, session: Session, masks: Path | None = None, slam: Trajectory | None = None
 ) -> Iterator[tuple[Result, View | None]]:
-    outside = None
+    outside, worker = None, session.worker
+    assert isinstance(worker, Simulated)
     for frame, view in views(recording, factory, masks):
         if isinstance(view, View):
             if slam and not view.source:
                 outside = outside or SlamOdometry(slam, view.mount)
-            started = time.perf_counter()
+            started, searched = time.perf_counter(), worker.seconds
             odometry = outside.at(view.stamp) if outside else recording.rig.odometry(view.stamp)
             if estimate := session.step(view, odometry):
                 segment_ms = view.rocks.milliseconds if isinstance(view.rocks, _Segmenting) else 0.0
-                localise_ms = 1000 * (time.perf_counter() - started) - segment_ms
+                localise_ms = 1000 * (time.perf_counter() - started - worker.seconds + searched)
                 yield Result(estimate, frame.record.topic, segment_ms, localise_ms, odometry=odometry), view
                 continue
         # No pose is published for this image, so its row must not say `tracking`.
-        state = "waiting" if session.state == "tracking" else session.state
+        state = "waiting" if session.state in ("tracking", "coasting") else session.state
         reason = view if isinstance(view, str) else STRAY
         yield Result(Estimate(frame.stamp, state, reason), frame.record.topic, skipped=reason), None
 

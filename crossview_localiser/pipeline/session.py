@@ -1,6 +1,7 @@
 """A drive from its first frame to its last: what the localiser node and `crossview replay` both run."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +11,16 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.gate import Estimate, State
 from crossview_localiser.filtering.localiser import Localiser
+from crossview_localiser.filtering.track import Track
+from crossview_localiser.filtering.workers import Simulated, Worker
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import SiteMap
 from crossview_localiser.maps.stretch import Stretch
 from crossview_localiser.maps.true_scale import at_true_scale
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.findings import findings
 from crossview_localiser.pipeline.lifting import lift
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.timeline import Chronology
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
@@ -34,7 +37,14 @@ class Session:
     Hints and poses are in the map's own coordinates. The localiser works in true metres, where those differ.
     """
 
-    def __init__(self, factory: Factory, initial_pose: Hint = None, initial_yaw: float | None = None) -> None:
+    def __init__(
+        self,
+        factory: Factory,
+        initial_pose: Hint = None,
+        initial_yaw: float | None = None,
+        worker: Worker | None = None,
+    ) -> None:
+        self.worker = worker or Simulated()
         self._factory, self._initial = factory, (initial_pose, initial_yaw, 0.0)
         self._pending: tuple[Hint, float | None, float] | None = self._initial
         self._chronologies = defaultdict[int, Chronology](Chronology)
@@ -70,16 +80,16 @@ class Session:
         if self.localiser and not is_remounted:
             self.localiser.retune(settings)
         elif self.localiser:
-            known = self.rivals()[0][0].tolist() if self.localiser.belief.is_sure else None
+            known = self.rivals()[0][0].tolist() if self.state == "tracking" else None
             self.localiser, self._findings, self._pending = None, {}, self._pending or (known, None, 0.0)
 
     def particles(self) -> Array:
-        return self._on_map(self.localiser.belief.poses() if self.localiser else np.zeros((0, 3)))
+        clouds = (track.cloud(200 // (1 + rank)) for rank, track in enumerate(self._tracks))
+        return self._on_map(np.concatenate([np.zeros((0, 3)), *clouds]))
 
     def rivals(self) -> list[tuple[Array, float]]:
-        """Each hypothesis's pose and its log odds against chance, best first."""
-        hypotheses = self.localiser.belief.hypotheses if self.localiser else ()
-        return [(self._on_map(each.pose.mean), each.log_odds) for each in hypotheses]
+        """Each track's pose and its log odds against chance, best first."""
+        return [(self._on_map(each.pose.mean), each.score) for each in self._tracks]
 
     def restart(self, hint: Hint = None, age: float = 0.0) -> None:
         """From the next view on, start from `hint`, which is `age` seconds old, or search the whole map."""
@@ -92,27 +102,44 @@ class Session:
             return None
         if self.site is None:
             return Estimate(view.stamp, "waiting", "no map yet")
-        localiser, settings, stretch = self._localiser_for(view), self._factory.settings, self.site.frame.to_ground
+        localiser, stretch = self._localiser_for(view), self.site.frame.to_ground
         if verdict == "rewound":
             self._rewind(view, localiser)
         if self._pending:
             (hint, yaw, age), self._pending = self._pending, None
             hint = self._accepted(hint if hint is None or isinstance(hint, Gaussian) else localiser.hint(hint))
             localiser.start(*(_on_ground(stretch, hint, yaw) if stretch else (hint, yaw)), age)
-        estimate = localiser.step(view, odometry)
-        if estimate.tilt:
-            self._findings[view.source] = findings(localiser, view, settings, self.site.frame.resolution)
+        self._view = view
+        if stretch:
+            heading = None if view.heading is None else float(stretch.yaw(view.heading))
+            view = replace(view, gnss=view.gnss and stretch.gaussian(view.gnss), heading=heading)
+        return self._finished(localiser.step(view, odometry))
+
+    def review(self) -> Estimate | None:
+        """The newest view's estimate again, if the search has brought news of it."""
+        estimate = self.localiser.review() if self.localiser and not self._pending else None
+        return estimate and self._finished(estimate)
+
+    def _finished(self, estimate: Estimate) -> Estimate:
+        assert self.site and self.localiser
+        view, settings, stretch = self._view, self._factory.settings, self.site.frame.to_ground
+        if estimate.pose and not math.isnan(estimate.ratio):
+            self._findings[view.source] = findings(self.localiser, view, settings, self.site.frame)
         if stretch and estimate.guess:
             estimate = replace(estimate, guess=stretch.inverse.gaussian(estimate.guess))
         if estimate.pose and not settings.two_d_mode:
             estimate = replace(estimate, lift=lift(estimate.pose, view, self.site.elevation))
         return estimate
 
+    @property
+    def _tracks(self) -> tuple[Track, ...]:
+        return self.localiser.belief.tracks if self.localiser else ()
+
     def _localiser_for(self, view: View) -> Localiser:
         if self.localiser is None or view.source not in self.localiser.channels:
             _log.info("the mount of %s: %s", Settings.camera_name(view.source), view.mount)
         if self.localiser is None:
-            self.localiser = self._factory.localiser(self._true, view.mount.height, view.source)
+            self.localiser = self._factory.localiser(self._true, view.mount.height, view.source, self.worker)
         elif view.source not in self.localiser.channels:
             self.localiser.channels[view.source] = self._factory.channel(self._true, view.mount.height)
         return self.localiser

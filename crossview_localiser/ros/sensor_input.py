@@ -19,11 +19,11 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.image_messages import message_pixels
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.ros.frames import FrameQueue, numbered
 from crossview_localiser.ros.inputs import ImageInput, Input, static_transforms
 from crossview_localiser.ros.node import Role
 from crossview_localiser.sensors.base_motion import Root
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.timeline import seconds
 from crossview_localiser.sensors.view import View

@@ -8,8 +8,7 @@ import scipy
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
-from crossview_localiser.motion.odometry import Odometry
-from crossview_localiser.sensors.odometry import OdometryStream
+from crossview_localiser.sensors.odometry import Odometry, OdometryStream
 from crossview_localiser.sensors.timeline import Timeline
 from crossview_localiser.sensors.transforms import TransformTree, to_matrix
 
@@ -80,9 +79,9 @@ class BaseMotion:
         """Of any child of the odom frame: those that are not the rover are passed over."""
         self._add(self._tf, child, stamp, values)
 
-    def add_message(self, parent: str, child: str, stamp: float, values: Array) -> None:
+    def add_message(self, parent: str, child: str, stamp: float, values: Array, variances: Array) -> None:
         self._topic.frame = parent or self._topic.frame
-        if self._add(self._topic, child or self._base, stamp, values):
+        if self._add(self._topic, child or self._base, stamp, values, variances):
             self._unknown_since, self.fault = None, ""
             return
         self._unknown_since = stamp if self._unknown_since is None else self._unknown_since
@@ -93,6 +92,9 @@ class BaseMotion:
         if abs(stamp - self._unknown_since) > _PATIENCE and not self._has_warned:
             self._has_warned = True
             logging.getLogger(__name__).warning("%s", self.fault)
+
+    def set_height(self, camera_height: float) -> None:
+        self._topic.stream.height = self._tf.stream.height = camera_height
 
     def is_behind(self, stamp: float) -> bool:
         waits = any(source.stream.timeline.is_behind(stamp) for source in (self._topic, self._tf))
@@ -115,12 +117,12 @@ class BaseMotion:
         assert base is not None
         return Root(top, self._root_level.spatial(self._root_level.planar(base)), is_fixed, self._root_level.lean(base))
 
-    def _add(self, source: _Source, child: str, stamp: float, values: Array) -> bool:
+    def _add(self, source: _Source, child: str, stamp: float, values: Array, variances: Array | None = None) -> bool:
         offset = self._tree.lookup(child, self._base, stamp)
         if offset is None and child == self._base.replace("link", "footprint"):  # straight below it, by convention
             offset = np.eye(4)
         if offset is not None:
-            source.stream.add(stamp, source.level.planar(base := to_matrix(values) @ offset))
+            source.stream.add(stamp, source.level.planar(base := to_matrix(values) @ offset), variances)
             if source.bases.admit(stamp):
                 source.bases.append(stamp, base)
         return offset is not None

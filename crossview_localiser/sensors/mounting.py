@@ -1,7 +1,9 @@
-"""The camera's mount from TF and the settings, refused where no rover would have it."""
+"""The camera's mount from TF and the settings, refused where no vehicle would have it."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from crossview_localiser.sensors.transforms import TransformTree
 from crossview_localiser.settings import Settings
 
 _OPTICAL = se3.transform(se3.BODY_FROM_OPTICAL, np.zeros(3))
+_HIGHEST = 500.0  # metres
 
 
 def find_mount(
@@ -45,18 +48,23 @@ def find_mount(
         is_body_frame = _faces_wrongly(as_optical) and not _faces_wrongly(as_body) and abs(np.cos(as_body.roll)) > 0.9
         if is_body_frame and given.pitch_deg is not None:
             images, is_body_frame = _OPTICAL @ images, False
+            _say_once(f"TF's {frame!r} has the axes of a camera's body frame, and is taken as one")
+        elif given.pitch_deg is not None and abs(np.sin(as_optical.pitch) - np.sin(parts["pitch"])) > 0.7:
+            _say_once(
+                f"TF's {frame!r} is taken as an optical frame although {group}.pitch_deg is far from its pitch, "
+                f"so the rest of the mount is TF's ({as_optical}): if it is a body frame, name the optical one"
+            )
         mount, footprint = Mount.from_transform(rigid @ images), tree.footprint(base)
         if footprint and (above_ground := tree.lookup(footprint, frame, stamp)) is not None:
             mount = replace(mount, height=float((above_ground @ images)[2, 3]))
         mount = replace(mount, **parts)
 
     if _faces_wrongly(mount):
-        cause = f"it looks too far {'up' if mount.pitch < 0 else 'down'}; check "
-        cause += f"{group}.pitch_deg" if "pitch" in parts else f"TF's {frame!r}"
+        cause = "it looks too far up; check " + (f"{group}.pitch_deg" if "pitch" in parts else f"TF's {frame!r}")
         if is_body_frame:
             cause = f"{frame!r} has the axes of a camera's body frame; name its optical frame, or set {group}.pitch_deg"
-    elif mount.height > 20:
-        cause = (f"{group}.height" if "height" in parts else "TF") + " must be in metres"
+    elif mount.height > _HIGHEST:
+        cause = (f"{group}.height" if "height" in parts else "TF") + f" must be in metres, and at most {_HIGHEST:.0f}"
     elif mount.height < 0.05:
         cause = "it must be 5 cm or more above the ground"
         if "height" not in parts:
@@ -68,14 +76,18 @@ def find_mount(
 
 def seen_upright(segment: Callable[[Array], Array], image: Array, mount: Mount | None) -> Array:
     """The mask of an image whose camera may lie on its side or on its back: a segmenter expects the sky on top."""
-    turns = round(mount.roll / (np.pi / 2)) if mount else 0
+    turns = round(mount.roll / (np.pi / 2)) if mount and not mount.is_steep else 0
     return np.ascontiguousarray(np.rot90(segment(np.ascontiguousarray(np.rot90(image, -turns))), turns))
 
 
+@cache
+def _say_once(text: str) -> None:
+    logging.getLogger(__name__).warning("%s", text)
+
+
 def _faces_wrongly(mount: Mount) -> bool:
-    """A camera may lie on its side. So does a body frame that is taken for an optical one, but steeply up or down."""
-    least, most = (-0.2, 0.9) if abs(np.cos(mount.roll)) < 0.7 else (-0.6, 1.5)
-    return bool(not least < mount.pitch < most)
+    """A camera may lie on its side. So does a body frame that is taken for an optical one, but it looks far up."""
+    return bool(np.sin(mount.pitch) < (-0.2 if abs(np.cos(mount.roll)) < 0.7 else -0.565))
 
 
 def _images_in_frame(tree: TransformTree, frame: str, stamp: float, calibration: Calibration | None) -> Array:

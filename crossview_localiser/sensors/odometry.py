@@ -3,7 +3,8 @@
 import itertools
 import logging
 import math
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,19 +13,40 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.sensors.timeline import Timeline
 
 _log = logging.getLogger(__name__)
 _epochs = itertools.count(1)  # shared, so that readings of two sources are never taken for one motion
-_BRIDGED = 0.25  # seconds
+_BRIDGED, _TRAIL = 0.25, 2.5  # seconds
+_UNKNOWN = 1e3  # a variance that only says that a driver has none
 
 
 @dataclass(frozen=True, eq=False)
+class Odometry:
+    """A reading at one instant. Two readings of different `epoch` have a restart between them."""
+
+    pose: Array
+    epoch: int = 0
+    lever: Array | None = None
+    """Set where `pose` is not the base's in metres but a camera's, at this offset and in unknown units."""
+    claimed: Array = field(default_factory=lambda: np.zeros(3))
+    """Running totals of the variances of place and yaw that the source itself reports, and of the seconds."""
+    trail: Array | None = None
+    """Its samples of the last seconds, as rows of the time from now and running totals of the turn and the way."""
+
+
+def paired(start: Odometry | None, end: Odometry | None) -> tuple[Odometry, Odometry] | None:
+    """Two readings, if the motion between them is known."""
+    return (start, end) if start and end and start.epoch == end.epoch else None
+
+
+@dataclass(eq=False)
 class _Sample:
     published: Array  # as the source gave it
-    anchor: Array  # where the source's frame lies in the one in which the motion is unbroken
-    epoch: int
+    variances: Array  # of place and yaw, and of their rates
+    anchor: Array = field(default_factory=lambda: np.zeros(3))  # the source's frame, in one with unbroken motion
+    epoch: int = 0  # until it has been judged
+    totals: Array = field(default_factory=lambda: np.zeros(5))  # as `Odometry.claimed`, then the turn and the way
 
     @property
     def pose(self) -> Array:
@@ -32,18 +54,30 @@ class _Sample:
 
 
 class OdometryStream:
-    """A jump is never motion. Over a short gap the rover is taken to carry on; after a long one the way is unknown."""
+    """A jump is never motion. Over a short gap the rover is taken to carry on; after a long one the way is unknown.
+
+    What is a jump depends on the vehicle's size, so samples are judged only when they are asked for.
+    """
 
     def __init__(self) -> None:
         self.timeline: Timeline[_Sample] = Timeline()
+        self.height = 1.0  # the camera's
 
-    def add(self, stamp: float, pose: Array) -> None:
+    def add(self, stamp: float, pose: Array, variances: Array | None = None) -> None:
+        """`variances` are those that the source gives for its place, its yaw, its speed and its rate of turn."""
         if self.timeline.admit(stamp):
-            self.timeline.append(stamp, _Sample(pose, *self._anchor_and_epoch(stamp, pose)))
+            known = (
+                np.zeros(4) if variances is None else np.where((variances > 0) & (variances < _UNKNOWN), variances, 0)
+            )
+            self.timeline.append(stamp, _Sample(pose, known))
 
     def at(self, stamp: float) -> Odometry | None:
-        found = self._around(stamp)
-        return found and Odometry(found[1], found[0].epoch)
+        if (found := self._around(stamp)) is None:
+            return None
+        (sample, pose), stamps = found, self.timeline.stamps
+        recent = range(bisect_left(stamps, stamp - _TRAIL), bisect_left(stamps, stamp + 1e-3))
+        trail = [(stamps[n] - stamp, *self.timeline.samples[n].totals[3:]) for n in recent[:: -1 - len(recent) // 50]]
+        return Odometry(pose, sample.epoch, None, sample.totals[:3], np.array(trail[::-1]) if trail else None)
 
     def published_at(self, stamp: float) -> Array | None:
         """In the source's own frame of that time. In a gap, or once the source has stopped, its nearest word."""
@@ -52,20 +86,31 @@ class OdometryStream:
         nearest = self.timeline.around(stamp, gap=0, reach=np.inf)
         return nearest[0].published if nearest else None
 
-    def _anchor_and_epoch(self, stamp: float, pose: Array) -> tuple[Array, int]:
-        if not self.timeline.samples:
-            return np.zeros(3), next(_epochs)
-        last, elapsed = self.timeline.samples[-1], stamp - self.timeline.stamps[-1]
-        if not self._jumps(stamp, pose):
-            return last.anchor, last.epoch
-        _log.warning("the odometry jumped to %s, which is taken as a restart and not as motion", pose.round(2))
-        if elapsed > _BRIDGED:
-            return np.zeros(3), next(_epochs)
-        reached = se2.compose(last.pose, self._velocity() * elapsed)
-        return se2.compose(reached, se2.inverse(pose)), last.epoch
+    def _judge(self) -> None:
+        stamps, samples = self.timeline.stamps, self.timeline.samples
+        for n in range(bisect_left(samples, True, key=lambda each: not each.epoch), len(samples)):
+            new, last, elapsed = samples[n], samples[n - 1], stamps[n] - stamps[n - 1]
+            if n and not self._jumps(n):
+                new.anchor, new.epoch, (x, y, turn) = (
+                    last.anchor,
+                    last.epoch,
+                    se2.between(last.published, new.published),
+                )
+                claim = (new.variances - last.variances)[:2].clip(0) + new.variances[2:] * elapsed**2
+                new.totals = last.totals + np.array([*claim, elapsed, turn, math.copysign(math.hypot(x, y), x)])
+                continue
+            if n:
+                _log.warning("the odometry jumped to %s, which is taken as a restart", new.published.round(2))
+            if n and elapsed <= _BRIDGED:
+                reached = se2.compose(last.pose, self._velocity(n - 1) * elapsed)
+                new.anchor, new.epoch = se2.compose(reached, se2.inverse(new.published)), last.epoch
+                new.totals = last.totals
+            else:
+                new.epoch = next(_epochs)
 
     def _around(self, stamp: float) -> tuple[_Sample, Array] | None:
         """The nearest sample, and the pose at `stamp`."""
+        self._judge()
         found = self.timeline.around(stamp, gap=1.1, reach=0.15)
         if found is None:
             return None
@@ -73,24 +118,24 @@ class OdometryStream:
         nearest = start if share < 0.5 else end
         return nearest, se2.interpolate(start.pose, end.pose, share) if start.epoch == end.epoch else nearest.pose
 
-    def _velocity(self) -> Array:
-        """Between the last two samples, in the rover's frame; zero where a restart parts them."""
+    def _velocity(self, n: int) -> Array:
+        """On the way to a sample, in the rover's frame; zero where a restart lies before it."""
         stamps, samples = self.timeline.stamps, self.timeline.samples
-        if len(samples) < 2 or samples[-2].anchor is not samples[-1].anchor:
+        if n < 1 or samples[n - 1].anchor is not samples[n].anchor:
             return np.zeros(3)
-        return se2.between(samples[-2].published, samples[-1].published) / (stamps[-1] - stamps[-2])
+        return se2.between(samples[n - 1].published, samples[n].published) / (stamps[n] - stamps[n - 1])
 
-    def _jumps(self, stamp: float, pose: Array) -> bool:
-        """Whether the step to `pose` is one that no rover makes, or lands at zero out of the blue."""
-        stamps, samples = self.timeline.stamps, self.timeline.samples
-        elapsed, (x, y, yaw), step = stamp - stamps[-1], pose.tolist(), se2.difference(pose, samples[-1].published)
-        distance, turn = math.hypot(step[0], step[1]), abs(step[2])
-        rate = self._velocity()
+    def _jumps(self, n: int) -> bool:
+        """Whether the step to a sample is one that no vehicle of this size makes, or lands at zero out of the blue."""
+        stamps, pose, before = self.timeline.stamps, *(self.timeline.samples[k].published for k in (n, n - 1))
+        elapsed, (x, y, yaw), step = stamps[n] - stamps[n - 1], pose.tolist(), se2.difference(pose, before)
+        distance, turn, size = math.hypot(step[0], step[1]), abs(step[2]), max(self.height / 1.5, 1.0)
+        rate = self._velocity(n - 1)
         speed, spin = math.hypot(rate[0], rate[1]), abs(rate[2])
         at_zero = math.hypot(x, y) < 0.01 + 1.5 * speed * elapsed and abs(yaw) < 0.02 + 1.5 * spin * elapsed
-        if at_zero and len(samples) > 1 and (distance > 0.05 + 3 * speed * elapsed or turn > 0.2 + 3 * spin * elapsed):
+        if at_zero and n > 1 and (distance > 0.05 + 3 * speed * elapsed or turn > 0.2 + 3 * spin * elapsed):
             return True
-        return bool(distance > 0.25 + (3 + 2 * speed) * elapsed or turn > 0.5 + 4 * elapsed)
+        return bool(distance > size * (0.25 + 3 * elapsed) + 2 * speed * elapsed or turn > 0.5 + 4 * elapsed)
 
 
 class SlamOdometry:

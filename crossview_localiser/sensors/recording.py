@@ -70,7 +70,7 @@ class Recording:
                 self._take(record)
                 if lens.is_calibrated:
                     break
-        others = self._bag.read({*topics.transforms, *topics.camera_infos, topics.odom, topics.imu} - {""})
+        others = self._bag.read({*topics.transforms, *topics.camera_infos, topics.odom, topics.imu, topics.gnss} - {""})
         waiting = next(others, None)
         for frame, following in pairwise(chain(map(self._frame, self._bag.read(topics.images)), [None])):
             assert frame
@@ -96,5 +96,7 @@ class Recording:
             self.rig.add_odometry(record.message)
         elif record.topic == self.topics.imu:
             self.rig.add_imu(record.message)
+        elif record.topic == self.topics.gnss:
+            self.rig.gnss.add(record.message)
         else:
             self.rig.add_transforms(record.message, static=record.topic.endswith("tf_static"))

@@ -7,11 +7,13 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.mount import Mount
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.sensors.base_motion import BaseMotion
+from crossview_localiser.sensors.gnss import Gnss
+from crossview_localiser.sensors.imu import Imu
 from crossview_localiser.sensors.lens import Lens
 from crossview_localiser.sensors.mounting import find_mount
-from crossview_localiser.sensors.timeline import Timeline, seconds
+from crossview_localiser.sensors.odometry import Odometry
+from crossview_localiser.sensors.timeline import seconds
 from crossview_localiser.sensors.transforms import TransformTree, edges, pose_values
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import Settings
@@ -26,7 +28,7 @@ class Rig:
             for n, topic in enumerate(image_topics)
         ]
         self.motion = BaseMotion(self._tree, settings.global_frame_id, settings.odom_frame_id, self._base)
-        self._imu: Timeline[tuple[str, Array]] = Timeline()
+        self._imu, self.gnss = Imu(self._tree, self._base), Gnss()
 
     def add_transforms(self, message: Any, static: bool) -> None:
         for parent, child, stamp, values in edges(message):
@@ -41,18 +43,16 @@ class Rig:
         values = pose_values(message.pose.pose.position, message.pose.pose.orientation)
         if values is not None:
             parent, child = message.header.frame_id.lstrip("/"), message.child_frame_id.lstrip("/")
-            self.motion.add_message(parent, child, seconds(message.header.stamp), values)
+            pose, twist = message.pose.covariance, message.twist.covariance
+            variances = np.array([(pose[0] + pose[7]) / 2, pose[35], twist[0], twist[35]])
+            self.motion.add_message(parent, child, seconds(message.header.stamp), values, variances)
 
     def add_imu(self, message: Any) -> None:
-        turn, stamp = message.orientation, seconds(message.header.stamp)
-        x, y, z, w = turn.x, turn.y, turn.z, turn.w
-        up = np.array([2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z])
-        if message.orientation_covariance[0] >= 0 and up @ up > 0.25 and self._imu.admit(stamp):
-            self._imu.append(stamp, (message.header.frame_id.lstrip("/") or self._base, up))
+        self._imu.add(message)
 
     def is_behind(self, stamp: float, frame: str) -> bool:
         """Whether a short wait would bring messages that an image of this stamp needs."""
-        waits = self._imu.is_behind(stamp) or self.motion.is_behind(stamp)
+        waits = self._imu.timeline.is_behind(stamp) or self.motion.is_behind(stamp)
         return waits or self._tree.is_behind(self._base, frame, stamp)
 
     def odometry(self, stamp: float) -> Odometry | None:
@@ -67,7 +67,24 @@ class Rig:
         footprint = None if self.settings.two_d_mode else self._tree.footprint(self._base)
         base = self._tree.lookup(footprint, self._base, stamp) if footprint else None
         above = 0.0 if base is None else float(base[2, 3])
-        return View(stamp, rocks, camera, mount, self._attitude(stamp), image, lens.visible(camera), source, above)
+        self.motion.set_height(mount.height)
+        attitude, heading = self._imu.at(stamp)
+        return View(
+            stamp,
+            rocks,
+            camera,
+            mount,
+            attitude,
+            image,
+            lens.visible(camera),
+            source,
+            above,
+            heading=self.gnss.on_the_map(heading)
+            if heading is not None and self.settings.imu.absolute_heading
+            else None,
+            gnss=self.gnss.take(stamp, self.odometry),
+            has_level_imu=self._imu.never_tilts,
+        )
 
     def links(self, frame: str, stamp: float) -> bool:
         """Whether TF leads from the base to another frame."""
@@ -76,16 +93,3 @@ class Rig:
 
     def mount(self, frame: str, stamp: float, source: int = 0) -> Mount:
         return find_mount(self.settings, self._tree, frame, stamp, self.lenses[source].calibration(frame), source)
-
-    def _attitude(self, stamp: float) -> tuple[float, float] | None:
-        found = self._imu.around(stamp, gap=0.6, reach=0.15)
-        rigid = found and self._tree.lookup(self._base, found[0][0], stamp)
-        if found is None or rigid is None:
-            return None
-        (_, start), (_, end), share = found
-        x, y, z = rigid[:3, :3] @ (start + min(max(share, 0.0), 1.0) * (end - start))
-        if z < 0 and rigid[2, 2] < -0.7:  # forward-right-down axes go with a north-east-down world
-            x, y, z = -x, -y, -z
-        if not z > 1.2 * np.hypot(x, y):  # no rover drives at 40°: the IMU is in another convention
-            return None
-        return float(np.arctan2(y, z)), float(np.arctan2(-x, np.hypot(y, z)))

@@ -23,6 +23,7 @@ class Topics:
     odom: str = ""
     imu: str = ""
     tf_namespace: str = ""
+    gnss: str = ""  # never found by type, as it is often the truth
     transforms: tuple[str, ...] = ()  # always found, never asked for
 
 
@@ -76,6 +77,7 @@ def choose_topics(bag: Bag, wanted: Topics, base: str = "") -> Topics:
         sensor("odom-topic", wanted.odom, "Odometry", "/odom"),
         sensor("imu-topic", wanted.imu, "Imu", "/imu/data"),
         wanted.tf_namespace,
+        wanted.gnss and choose("gnss-topic", wanted.gnss, bag.of_kind("NavSatFix")),
         owners.transforms,
     )
 

@@ -12,6 +12,7 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import shrink
 
@@ -36,7 +37,11 @@ class View:
     visible: Array | None = None  # bool, false on the rover's own body
     source: int = 0  # which of the rover's cameras
     base_height: float = 0.0  # of the base frame above the ground
-    is_glance: bool = False  # it came with no mask, and is only to be given the predicted pose
+    is_glance: bool = False  # it is only to be given the predicted pose
+    shake: tuple[float, float] = (0.002, 0.002)  # sigmas of the mount's unknown tip, and of its lift in heights
+    heading: float | None = None  # the base's yaw from east, where a compass or a sun sensor gives it
+    gnss: Gaussian | None = None  # where a fix that has just come puts the base in the map, at any yaw
+    has_level_imu: bool = False  # there is an IMU, but it has never tilted
 
     @cached_property
     def mask(self) -> Array:

@@ -11,14 +11,14 @@ from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.filtering.calibration import adjusted
+from crossview_localiser.filtering.self_calibration import adjusted
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.maps.layers import SiteMap
-from crossview_localiser.motion.odometry import Odometry, paired
 from crossview_localiser.motion.visual_odometry import VisualOdometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.locate import locate
+from crossview_localiser.sensors.odometry import Odometry, paired
 from crossview_localiser.sensors.view import SAME, View
 from crossview_localiser.settings import CameraSettings
 
@@ -74,7 +74,7 @@ def calibrate(factory: Factory, site: SiteMap, steps: Steps, knows_height: bool,
         poses = [estimate.pose.mean if estimate.pose and estimate.ratio > 0 else None for estimate in estimates]
         camera, mount = adjusted(camera, mount, localiser.channels[given.source].calibration.correction)
         mount = _with_lever(mount, poses, steps)
-        offset = localiser.motion.clocks[given.source].offset()
+        offset = localiser.motion.clocks[given.source].offset
     tracked = sum(estimate.pose is not None for estimate in estimates)
     if tracked < max(5, len(steps) / 3):
         raise CrossviewError(

@@ -19,11 +19,11 @@ from crossview_localiser.io.bags import Bag
 from crossview_localiser.maps.layers import SiteMap
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.replay import views
 from crossview_localiser.pipeline.session import STRAY, Session
 from crossview_localiser.sensors.clocks import lead
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.recording import Recording
 from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.sensors.view import View

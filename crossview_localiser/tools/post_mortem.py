@@ -7,10 +7,10 @@ import numpy as np
 
 from crossview_localiser.maps.layers import SiteMap
 from crossview_localiser.maps.true_scale import at_true_scale
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.locate import locate
 from crossview_localiser.pipeline.replay import Result
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import SAME, View
 from crossview_localiser.settings import Settings
 from crossview_localiser.tools.calibrate import MIRRORED, Steps, by_ground_motion
@@ -48,7 +48,7 @@ def post_mortem(factory: Factory, site: SiteMap, steps: Steps) -> list[str]:
     first = steps[0][0]
     name = Settings.camera_name(first.source)
     localiser = factory.localiser(at_true_scale(site), first.mount.height, first.source)
-    if len(localiser.search) > _REGIONS:
+    if localiser.search.regions > _REGIONS:
         return []
     views = [steps[n][0] for n in sorted({len(steps) // 4, 3 * len(steps) // 4})]
     if any(locate(localiser, view.mirrored())[1] for view in views):

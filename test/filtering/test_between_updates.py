@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from crossview_localiser.geometry import se2
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.session import Session
+from crossview_localiser.sensors.odometry import Odometry
 from support import distance, parts, sketched
 
 FAULT = 41  # the last frame before it

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crossview_localiser.filtering.calibration import SelfCalibration
+from crossview_localiser.filtering.self_calibration import SelfCalibration
 from crossview_localiser.maps.layers import SiteMap
 from crossview_localiser.measurement.distortion import Distortion
 from crossview_localiser.motion.clock import ClockOffset
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.session import Session
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.settings import CalibrationSettings
 from support import parts, rendered, sketched, yard
 

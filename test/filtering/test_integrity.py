@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from crossview_localiser.filtering.calibration import adjusted
+from crossview_localiser.filtering.self_calibration import adjusted
 from crossview_localiser.tools.benchmarks.accuracy import sketched_trial
 from crossview_localiser.tools.benchmarks.conditions import NAMES
 from crossview_localiser.tools.benchmarks.trials import summary

@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.motion.odometry import Odometry, OdometryModel
+from crossview_localiser.motion.odometry import OdometryModel
 from crossview_localiser.motion.visual_odometry import VisualOdometry
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
 from support import yard
 

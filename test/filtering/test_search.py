@@ -17,7 +17,7 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Review
-from crossview_localiser.motion.odometry import Odometry
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
 from crossview_localiser.settings import BeliefSettings, Settings
 

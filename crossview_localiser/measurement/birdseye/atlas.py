@@ -45,7 +45,7 @@ class Atlas:
         self._identity = embedder.fingerprint, aerial.digest(), frame.width, frame.height
 
     def load(self, level: int, top: float, bottom: float, left: float, right: float) -> list[Key]:
-        """Make `tiles` hold a window of a level."""
+        """Make `tiles` hold a window of a level. No thread waits while another embeds."""
         rows, columns = (
             range(max(0, math.floor(low / TILE)), math.ceil(min(high, side) / TILE))
             for low, high, side in zip((top, left), (bottom, right), self.shapes[level], strict=True)
@@ -56,10 +56,10 @@ class Atlas:
                 if key in self._loaded:
                     self._loaded[key] = self._loaded.pop(key)
             missing = [key for key in keys if key not in self._loaded]
-            for first in range(0, len(missing), _BATCH):
-                batch = missing[first : first + _BATCH]
-                for key, vectors in zip(batch, self._embedded(batch), strict=True):
-                    self._keep(key, vectors)
+        for first in range(0, len(missing), _BATCH):
+            batch = missing[first : first + _BATCH]
+            for key, vectors in zip(batch, self._embedded(batch), strict=True):
+                self._keep(key, vectors)
         return keys
 
     def prepare(self) -> None:
@@ -72,19 +72,23 @@ class Atlas:
         out = np.zeros((bottom - top, right - left, CHANNELS), np.int16)
         for key in self.load(level, top, bottom, left, right):
             v, u = key[1] * TILE - top, key[2] * TILE - left
-            piece = self._vectors[self._loaded[key], max(0, -v) : TILE, max(0, -u) : TILE]
+            piece = self._vectors[self.tiles.slots[key], max(0, -v) : TILE, max(0, -u) : TILE]
             target = out[max(0, v) : v + TILE, max(0, u) : u + TILE]
             target[:] = piece[: target.shape[0], : target.shape[1]]
         pooled = cv2.resize(out, None, fx=1 / pool, fy=1 / pool, interpolation=cv2.INTER_AREA)
         return np.asarray(pooled * np.float32(1 / UNIT))
 
     def _keep(self, key: Key, vectors: Array) -> None:
-        slot = len(self._loaded) + 1
-        if slot == _SLOTS:
-            oldest = next(iter(self._loaded))
-            slot, self.tiles.slots[oldest] = self._loaded.pop(oldest), 0
-        self._loaded[key] = self.tiles.slots[key] = slot
-        self._vectors[slot] = vectors
+        """A kernel may be reading, so a slot is filled before it is named."""
+        with self._lock:
+            if key in self._loaded:
+                return
+            slot = len(self._loaded) + 1
+            if slot == _SLOTS:
+                oldest = next(iter(self._loaded))
+                slot, self.tiles.slots[oldest] = self._loaded.pop(oldest), 0
+            self._vectors[slot] = vectors
+            self._loaded[key] = self.tiles.slots[key] = slot
 
     def _embedded(self, keys: list[Key]) -> list[Array]:
         names = [

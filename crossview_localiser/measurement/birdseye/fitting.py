@@ -17,28 +17,44 @@ from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.features import BLOCK
 from crossview_localiser.measurement.birdseye.guesses import Guesses
 from crossview_localiser.measurement.birdseye.layout import MODES, Layout
-from crossview_localiser.measurement.birdseye.matching import SHAPE, SQUEEZE, STATES, Blocks, Ground
+from crossview_localiser.measurement.birdseye.matching import SHAPE, SQUEEZE, STATES, TIP_AHEAD, Blocks, Ground
 from crossview_localiser.measurement.distortion import LOOSE, Distortion, State, exchange
 from crossview_localiser.sensors.view import View
 
 _SWEEPS = 2
 _DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
+_RIDGE = 0.12  # the share of a match that survives a move: up to 0.05 where the ground differs from place to place
+_ON_A_RIDGE = np.diag([0.2, 0.2, 0.03]) ** 2  # across it, one crest is easily taken for the next
+_SHAKE = slice(TIP_AHEAD, SHAPE)
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
+    """Its ratios take the blocks as independent."""
+
     ratio: float  # the log-likelihood ratio under the prior
     prior: Gaussian
     posterior: Gaussian
+    ridge: Array | None  # a direction along which the ground stays the same
+    shake: tuple[Array, Array]  # as in `Match`
 
     @property
-    def height(self) -> float:
+    def peak(self) -> float:
         """The log-likelihood ratio of the best pose."""
-        return float(self.log_likelihood(self.posterior.mean))
+        best = self.posterior.mean
+        return self.ratio + float(self.posterior.log_density(best) - self.prior.log_density(best))
 
-    def log_likelihood(self, poses: Array) -> Array:
-        return np.asarray(self.ratio + self.posterior.log_density(poses) - self.prior.log_density(poses))
+    @property
+    def pose(self) -> Gaussian:
+        """Along a ridge the fit has only followed the grain, so there the prior stands: a Schmidt-Kalman update."""
+        if (ridge := self.ridge) is None:
+            return self.posterior
+        prior, across = self.prior, np.eye(3) - np.outer(ridge, ridge)
+        noise = self.posterior.covariance + _ON_A_RIDGE + 1e6 * np.outer(ridge, ridge)
+        gain = across @ prior.covariance @ np.linalg.inv(prior.covariance + noise)
+        kept, change = np.eye(3) - gain, se2.difference(self.posterior.mean, prior.mean)
+        return Gaussian(prior.mean + gain @ change, kept @ prior.covariance @ kept.T + gain @ noise @ gain.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +68,8 @@ class Fitter:
 
     def prior(self, pose: Gaussian) -> State:
         squeeze = _SQUEEZE_IF_LEVELLED if self.view.attitude or self.elevation else _SQUEEZE
-        covariance = np.diag(np.square([0, 0, 0, squeeze, squeeze, *[_DRAPED if self.elevation else 1.0] * MODES]))
+        (tip, lift), shape = self.view.shake, [_DRAPED if self.elevation else 1.0] * MODES
+        covariance = np.diag(np.square([0, 0, 0, squeeze, squeeze, tip, tip, lift, *shape]))
         covariance[:3, :3] = pose.covariance
         return np.append(pose.mean, np.zeros(STATES - 3)), covariance
 
@@ -66,6 +83,9 @@ class Fitter:
         rows = np.zeros((len(poses), 4, STATES))
         rows[:, :2, :2], rows[:, :2, 2] = np.eye(2), levers[:, ::-1] * (-1, 1)
         rows[:, :2, SHAPE:], rows[:, 2:, SHAPE:] = -levers[..., None] * rise, self.layout.tilt
+        rows[:, 2:, TIP_AHEAD : TIP_AHEAD + 2], rows[:, :2, SHAPE - 1] = np.eye(2), levers
+        for axis, way in enumerate(np.eye(2)):
+            rows[:, :2, TIP_AHEAD + axis] = -se2.apply(poses * (0, 0, 1), way) - levers * guesses.pivot[axis]
         noise, across = np.diag(np.repeat(guesses.sigmas[::2], 2) ** 2), covariance @ rows.transpose(0, 2, 1)
         gains = across @ np.linalg.inv(rows @ across + noise)
         seen = np.column_stack([-(tilts @ guesses.pivot)[:, None] * levers, tilts])
@@ -74,9 +94,13 @@ class Fitter:
 
     def fit(self, start: State, prior: Gaussian) -> Fit:
         """Fit from one Gaussian, then exchange that for the prior that is meant."""
-        ratio, fitted = self.match(start, _SWEEPS, -40.0)
-        change, (state, covariance) = exchange(fitted, start, self.prior(prior))
-        return Fit(ratio + change, prior, Gaussian(state[:3], covariance[:3, :3]))
+        ratio, fitted, ridge = self.match(start, _SWEEPS, -40.0)
+        meant = self.prior(prior)
+        change, (state, covariance) = exchange(fitted, start, meant)
+        after, before = np.linalg.inv(covariance[_SHAKE, _SHAKE]), np.linalg.inv(meant[1][_SHAKE, _SHAKE])
+        alone = np.linalg.inv(after - before + np.eye(3))
+        pose = Gaussian(state[:3], covariance[:3, :3])
+        return Fit(ratio + change, prior, pose, ridge, (alone @ after @ state[_SHAKE], alone))
 
     def distortion(self, pose: Array) -> Distortion:
         mean, covariance = prior = self.prior(Gaussian.around(pose, 0.3, 0.05))
@@ -86,8 +110,8 @@ class Fitter:
         posterior = exchange(self.match(loose, _SWEEPS + 1, -np.inf)[1], loose, prior)[1]
         return Distortion.of(prior, posterior, effects, self.view.mount.height)
 
-    def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> tuple[float, State]:
-        """The log-likelihood ratio and the posterior, by the levels from `finest` up."""
+    def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> tuple[float, State, Array | None]:
+        """The log-likelihood ratio, the posterior and any ridge, by the levels from `finest` up."""
         state, covariance = start[0].copy(), start[1].copy()
         (x, y, yaw), first = state[:3].tolist(), int(np.searchsorted(self.blocks.level, finest))
         for level, (ahead, left, reach) in list(enumerate(self.layout.discs.tolist()))[finest:]:
@@ -95,8 +119,13 @@ class Fitter:
             u, v = x * scale + cos * ahead - sin * left, -y * scale - sin * ahead - cos * left
             self.atlas.load(level, v - reach, v + reach, u - reach, u + reach)
         blocks = Blocks(*(part[first:] for part in self.blocks))
-        ratio = matching.fit(blocks, self.atlas.tiles, self._ground(state[:3]), state, covariance, sweeps, give_up)
-        return ratio, (state, covariance)
+        ground = self._ground(state[:3])
+        # `View.viewpoint` allows for the mast's lean only where an IMU gives it.
+        lean = se2.apply(state[:3] * (0, 0, 1), (ground.level - self.view.level_from_heading)[:2, 2])
+        state[:2] += lean
+        ratio, weakest, survives = matching.fit(blocks, self.atlas.tiles, ground, state, covariance, sweeps, give_up)
+        state[:2] -= lean
+        return ratio, (state, covariance), weakest if survives > _RIDGE and ratio > 0 else None
 
     def _ground(self, pose: Array) -> Ground:
         elevation, height, level = self.elevation, self.view.mount.height, self.view.level_from_heading

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,16 +50,18 @@ class Index:
         vectors = (each.samples.reshape(-1, CHANNELS) for each in patches)
         self.axes = [np.linalg.eigh(each.T @ each)[1][:, -_COMPONENTS:].copy() for each in vectors]
         self._correlators: dict[tuple[int, ...], Correlator] = {}  # the least recently used first
+        self._lock = threading.Lock()
 
     def correlator(self, sweep: Sweep, edges: Array, radius: int) -> Correlator:
         key = sweep.level, sweep.pool, radius, *edges.tolist()
-        if (found := self._correlators.pop(key, None)) is None:
+        if (found := self._correlators.get(key)) is None:
             top, bottom, left, right = edges.tolist()
             mapped = self.atlas.window(sweep.level, top, bottom, left, right, sweep.pool) @ self.axes[sweep.level]
             found = Correlator(_evened(mapped), radius)
-        self._correlators[key] = found
-        while sum(each.size for each in self._correlators.values()) > _INDEX_BYTES:
-            del self._correlators[next(iter(self._correlators))]
+        with self._lock:
+            self._correlators[key] = self._correlators.pop(key, found)
+            while sum(each.size for each in self._correlators.values()) > _INDEX_BYTES:
+                del self._correlators[next(iter(self._correlators))]
         return found
 
 
@@ -79,6 +82,11 @@ class Template:
         self._vectors, self._corner = cv2.GaussianBlur(vectors, (0, 0), 0.45 * pool) if pool > 1 else vectors, xy[0, 0]
         self._square = pool * grid_points(np.zeros(2), (2 * self._radius + 1,) * 2, 1)
 
+    @property
+    def pivot(self) -> Array:
+        """In camera heights."""
+        return np.asarray(self._pivot / self._scale)
+
     def guess(self, window: tuple[float, ...], headings: tuple[float, float] | None, threads: int) -> Guesses:
         """`window` is the top, bottom, left and right, in metres, of where the pivot may be.
 
@@ -88,6 +96,7 @@ class Template:
         margin = pool * self._radius * np.array([-1, 1, -1, 1])
         edges = np.rint(np.divide(window, atlas.pixels[sweep.level])).astype(int) + margin
         edges = edges.clip(0, np.repeat(atlas.shapes[sweep.level], 2))
+        edges[1::2] = np.maximum(edges[1::2], edges[::2] + pool)
         edges[1::2] += (edges[::2] - edges[1::2]) % pool
         correlator = self._index.correlator(sweep, edges, self._radius)
         yaws = self._yaw(np.arange(4 * self._quarter)).reshape(4, -1).T
@@ -102,7 +111,7 @@ class Template:
         pivots = edges[2] + pool * (u + 0.5), -edges[0] - pool * (v + 0.5), self._yaw(heading) + turn * np.pi / 2
         poses = se2.compose(np.column_stack(pivots), np.insert(-self._anchor(tilt), 2, 0, axis=1)) / (scale, scale, 1)
         order, sigmas = np.argsort(-score), (1.2 * pool / scale, 0.7 * self._yaw(1), 0.6 * _TILTS.max())
-        return Guesses(poses[order], _TILTS[tilt[order]], self._pivot / scale, sigmas)
+        return Guesses(poses[order], _TILTS[tilt[order]], self.pivot, sigmas)
 
     def _laid(self, tilt: int, heading: int) -> Array:
         true = se2.apply(np.append(self._anchor(tilt), -self._yaw(heading)), self._square)

@@ -1,8 +1,9 @@
 """The bird's-eye measurement: the view's embedding against the map's, with the ground's shape fitted."""
 
 import math
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import cv2
 import numpy as np
@@ -19,52 +20,26 @@ from crossview_localiser.measurement.birdseye.features import Embedder, conditio
 from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
 from crossview_localiser.measurement.birdseye.guesses import Index
 from crossview_localiser.measurement.birdseye.layout import lay_out
-from crossview_localiser.measurement.birdseye.search import SIDE, Trial, ViewSearch, Window
+from crossview_localiser.measurement.birdseye.search import DEEP, QUICK, SIDE, SURVEY, ViewSearch, Window
 from crossview_localiser.measurement.distortion import Distortion
-from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review
+from crossview_localiser.measurement.measurement import Effort, Match, Region
 from crossview_localiser.sensors.view import View
 
 _FINEST, _COARSEST = 100, 3.4  # pixels a camera height, between which the pyramid's levels lie
-_REGION = 90.0  # camera heights a side
-_OVERCONFIDENCE = 1.2, 3.0  # at least, and before any search has measured it
-_FADING = 0.98  # of that, with each pass that finds no worse
+_FROM_ABOVE = 3  # times as fine, for a camera that looks down: it sees only about a height of ground
+_REGION, _BLOCK = 64.0, 90.0  # camera heights a side of what is searched at once, and at least of what is surveyed
 _BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
 _BRIEF_PATCHES = 64
-_BEYOND_THE_FIT = -8.0  # the log-likelihood ratio of a pose that no fit has reached
+_BASIN, _NEARBY = (0.6, 0.15), 2.5  # sigmas of the widest prior that a fit can start from, and that is searched
+_RIDGE_RATIO = 4.0  # about one random pose in fifty lies along a rut or a row as well as the true one does
+_TIE = 0.7  # of the best fit's ratio
 
 
-class Birdseye:
-    is_quick = True
+class Pyramid:
+    """The map at the levels that suit one height of the camera."""
 
-    def __init__(
-        self, aerial: AerialMap, camera_height: float, embedder: Embedder, elevation: Elevation | None, threads: int
-    ) -> None:
-        self.frame, self.embedder, self.elevation, self.threads = aerial.frame, embedder, elevation, threads
-        pixels = camera_height / self.frame.resolution
-        first = max(0, math.ceil(math.log2(pixels / _FINEST)))
-        last = max(first, math.floor(math.log2(pixels / _COARSEST)))
-        self.atlas = Atlas(aerial, embedder, [2**power for power in range(first, last + 1)])
-        self.origin = se2.compose(self.frame.pose, np.array([0, self.frame.size[1], 0]))
-        self.convergence_radius = 0.3 * camera_height + self.frame.resolution
-        # Under another sun, all shading moves one way.
-        self.floor = float(np.hypot(0.004 * camera_height, 0.35 * self.atlas.pixels[0])), 0.002
-        self.search_side = max(_REGION * camera_height, SIDE * self.atlas.pixels[-1])
-        self.overconfidence = _OVERCONFIDENCE[1]
-        """What scores are divided by. Blocks count as independent, which one stone seen at four levels is not."""
-
-    def observe(self, view: View, brief: bool = False) -> "BirdseyeObservation | None":
-        mount = Mount(*np.round([view.mount.height, view.mount.pitch, view.mount.roll], 4).tolist())
-        pixels = self.atlas.pixels[:_BRIEF] if brief else self.atlas.pixels
-        if view.image is None or not (layout := lay_out(view.camera, mount, pixels)):
-            return None
-        chain = projection.mip_chain(view.image, view.visible)
-        pictures = np.stack([conditioned(projection.project(chain, table)) for table in layout.tables])
-        planes = self.embedder.ground(np.concatenate([pictures, layout.geometry], axis=1))
-        vectors = np.stack([cv2.merge(list(level)) for level in planes])
-        blocks = cut_blocks(layout, vectors, self.patches, _BRIEF_PATCHES if brief else None)
-        if blocks.chance.max() < 0.01:
-            return None
-        return BirdseyeObservation(self, vectors, Fitter(view, layout, blocks, self.atlas, self.elevation, self.origin))
+    def __init__(self, aerial: AerialMap, embedder: Embedder, powers: range) -> None:
+        self.atlas = Atlas(aerial, embedder, [2**power for power in powers])
 
     @cached_property
     def patches(self) -> list[Patches]:
@@ -75,58 +50,107 @@ class Birdseye:
         return Index(self.atlas, self.patches)
 
 
+class Birdseye:
+    is_quick, needs_mask = True, False
+
+    def __init__(
+        self, aerial: AerialMap, camera_height: float, embedder: Embedder, elevation: Elevation | None, threads: int
+    ) -> None:
+        self.frame, self.embedder, self.elevation, self.threads = aerial.frame, embedder, elevation, threads
+        self._pyramid = lru_cache(maxsize=3)(partial(Pyramid, aerial, embedder))
+        self.origin = se2.compose(self.frame.pose, np.array([0, self.frame.size[1], 0]))
+        self.convergence_radius = 0.3 * camera_height + self.frame.resolution
+        region = _REGION * camera_height
+        block = max(_BLOCK * camera_height, SIDE * self.frame.resolution * 2 ** self._powers(Mount(camera_height))[-1])
+        survey = SURVEY if self.frame.size.max() > region else ()
+        self.passes = (*survey, *QUICK, *DEEP)
+        self.efforts = [Effort(block if one in survey else region, one.seconds, one not in DEEP) for one in self.passes]
+
+    def observe(self, view: View, brief: bool = False) -> "BirdseyeObservation | None":
+        mount = Mount(*np.round([view.mount.height, view.mount.pitch, view.mount.roll], 4).tolist())
+        pyramid = self._pyramid(self._powers(mount))
+        pixels = pyramid.atlas.pixels[: _BRIEF if brief else None]
+        if view.image is None or not (layout := lay_out(view.camera, mount, pixels)):
+            return None
+        chain = projection.mip_chain(view.image, view.visible)
+        pictures = np.stack([conditioned(projection.project(chain, table)) for table in layout.tables])
+        planes = self.embedder.ground(np.concatenate([pictures, layout.geometry], axis=1))
+        vectors = np.stack([cv2.merge(list(level)) for level in planes])
+        blocks = cut_blocks(layout, vectors, pyramid.patches, _BRIEF_PATCHES if brief else None)
+        if blocks.chance.max() < 0.01:
+            return None
+        fitter = Fitter(view, layout, blocks, pyramid.atlas, self.elevation, self.origin)
+        return BirdseyeObservation(self, pyramid, vectors, fitter)
+
+    def _powers(self, mount: Mount) -> range:
+        """Of two, by which each level's pixels exceed the map's."""
+        pixels = mount.height / self.frame.resolution / (_FROM_ABOVE if mount.is_steep else 1)
+        first = max(0, math.ceil(math.log2(pixels / _FINEST)))
+        return range(first, max(first, math.floor(math.log2(pixels / _COARSEST / (1 + 2 * mount.is_steep)))) + 1)
+
+
 @dataclass(frozen=True, eq=False)
 class BirdseyeObservation:
     source: Birdseye
+    pyramid: Pyramid
     vectors: Array  # (levels, rows, columns, channels)
     fitter: Fitter
-    fits: list[Fit] = field(default_factory=list)
+
+    def match(self, prior: Gaussian) -> Match:
+        local = prior.seen_from(self.source.origin).scaled(1 / self._units)
+        fits = [self.fitter.fit(self.fitter.prior(local), local)]
+        if (local.sigma > _BASIN[0] or local.yaw_sigma > _BASIN[1]) and local.sigma < _NEARBY and self._is_whole:
+            fits += self._search.near(local)
+        best = max(fits, key=lambda fit: fit.ratio)
+        return self._match(best, [fit for fit in fits if fit.ratio > _TIE * best.ratio > 0])
 
     def log_likelihood(self, poses: Array) -> Array:
-        if not self.fits:
-            offsets, least = se2.difference(poses, poses[0]), Gaussian.around(poses[0], *self.source.floor)
-            self.propose(Gaussian(poses[0] + offsets.mean(axis=0), np.cov(offsets.T, ddof=0) + least.covariance))
-        local, scores = se2.between(self.source.origin, poses) / self._units, np.full(len(poses), _BEYOND_THE_FIT)
-        (left, bottom), (right, top) = local[:, :2].min(axis=0).tolist(), local[:, :2].max(axis=0).tolist()
-        for fit in self.fits:
-            x, y, _ = fit.posterior.mean.tolist()
-            if max(left - x, x - right, bottom - y, y - top) < 5 * fit.prior.sigma:
-                # Where the view leaves a direction free, the fit says nothing beyond the ground that it tried.
-                beyond = 0.5 * (fit.prior.mahalanobis(local) - fit.prior.mahalanobis(fit.posterior.mean) - 9).clip(0)
-                excess = max(fit.ratio, 0) * (1 - 1 / self.source.overconfidence)
-                scores = np.maximum(scores, np.minimum(fit.log_likelihood(local), fit.height + 1) - beyond - excess)
-        return scores
+        offsets, least = se2.difference(poses, poses[0]), Gaussian.around(poses[0], *self._floor)
+        match = self.match(Gaussian(poses[0] + offsets.mean(axis=0), np.cov(offsets.T, ddof=0) + least.covariance))
+        return np.minimum(match.ratio + match.pose.log_density(poses) - match.prior.log_density(poses), match.peak)
 
-    def propose(self, prior: Gaussian) -> list[Gaussian]:
-        local = prior.seen_from(self.source.origin).scaled(1 / self._units)
-        return self._kept([self.fitter.fit(self.fitter.prior(local), local)])
+    def search(self, region: Region, effort: int) -> list[Match]:
+        return [self._match(fit) for fit in self._search.run(self._window(region), self.source.passes[effort])]
 
-    def passes(self, region: Region, depth: Depth) -> list[Pass]:
-        return [partial(self._pass, region, trial) for trial in self._search.trials(self._window(region), depth)]
-
-    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+    def look_alikes(self, pose: Array, region: Region) -> list[Match]:
         local = se2.between(self.source.origin, pose) / self._units
-        return self._kept(self._search.look_alikes(self._window(region), local))
-
-    def review(self, pose: Array) -> Review:
-        return Review(self.source.floor)
+        return [self._match(fit) for fit in self._search.look_alikes(self._window(region), local)]
 
     def distortion(self, pose: Array) -> Distortion | None:
-        if len(self.vectors) < len(self.source.atlas.pixels):
+        if not self._is_whole:
             return None  # near ground alone tells little
         return self.fitter.distortion(se2.between(self.source.origin, pose) / self._units)
 
-    def _pass(self, region: Region, trial: Trial) -> list[Gaussian]:
-        source, window = self.source, self._window(region)
-        fits = self._search.run(window, trial)
-        # The best place may be true and the next its look-alike. The third shows what a coincidence scores here,
-        # which should be less than the log of the number of places that were tried. One pass may miss the worst.
-        for third in fits[2:3]:
-            places = math.log(region.area / self._units[0] ** 2 * 2 * np.pi)
-            tried = places + float(third.prior.log_density(third.posterior.mean))
-            earlier = 0 if self._search.is_done(window) else _FADING * source.overconfidence
-            source.overconfidence = max(_OVERCONFIDENCE[0], earlier, third.ratio / max(tried - 2, 2.0))
-        return [place for place in self._kept(fits) if region.admits(place.mean[2])]
+    def _match(self, fit: Fit, ties: Sequence[Fit] = ()) -> Match:
+        """In the map's frame, with a ratio that chance seldom reaches and a pose that spans any `ties`."""
+        peak = fit.peak / (self._dependence if fit.peak > 0 else 1)
+        ratio = peak + fit.ratio - fit.peak
+        if fit.ridge is not None:
+            ratio, peak = min(ratio, _RIDGE_RATIO), min(peak, _RIDGE_RATIO)
+        pose = fit.pose
+        apart = np.array([se2.difference(other.pose.mean, pose.mean) for other in ties]).reshape(-1, 3)
+        apart = apart[pose.mahalanobis(pose.mean + apart) > 25]
+        pose = Gaussian(pose.mean, pose.covariance + apart.T @ apart)
+        prior, pose = (each.scaled(self._units).placed(self.source.origin) for each in (fit.prior, pose))
+        return Match(prior, pose, ratio, peak, self._floor, shake=fit.shake)
+
+    @cached_property
+    def _dependence(self) -> float:
+        """How many times over the blocks count the same evidence, as when one stone is seen at four levels.
+
+        It grows with all that the view could tell. Measured, the best coincidence in a whole map then scores about
+        the logarithm of the number of poses in it, as it must if exp(ratio) is to average 1.
+        """
+        return max(1.0, 0.4 + float(self.fitter.blocks.chance[:, 1].clip(max=6).sum()) / 250)
+
+    @cached_property
+    def _floor(self) -> tuple[float, float]:
+        """Under another sun, all shading moves one way."""
+        return float(np.hypot(0.004 * self.fitter.view.mount.height, 0.35 * self.pyramid.atlas.pixels[0])), 0.002
+
+    @property
+    def _is_whole(self) -> bool:
+        return len(self.vectors) == len(self.pyramid.atlas.pixels)
 
     def _window(self, region: Region) -> Window:
         source, top = self.source, self.source.frame.size[1]
@@ -135,12 +159,7 @@ class BirdseyeObservation:
 
     @cached_property
     def _search(self) -> ViewSearch:
-        return ViewSearch(self.fitter, self.vectors, self.source.index, self.source.threads)
-
-    def _kept(self, fits: list[Fit]) -> list[Gaussian]:
-        """Their places in the map, which can be weighed from now on."""
-        self.fits.extend(fit for fit in fits if fit not in self.fits)
-        return [fit.posterior.scaled(self._units).placed(self.source.origin) for fit in fits]
+        return ViewSearch(self.fitter, self.vectors, self.pyramid.index, self.source.threads)
 
     @cached_property
     def _units(self) -> Array:

@@ -16,8 +16,9 @@ from crossview_localiser.measurement.birdseye.atlas import TILE, UNIT, Tiles
 from crossview_localiser.measurement.birdseye.features import BLOCK, CHANNELS
 from crossview_localiser.measurement.birdseye.layout import MODES
 
-# The states: the camera's pose; how much a slope or a wrong lens squeezes and shears the ground; its shape.
-X, Y, YAW, SQUEEZE, SHEAR, SHAPE = range(6)
+# The states: the camera's pose; how much a slope or a wrong lens squeezes and shears the ground; how far the camera
+# has tipped down ahead and to the left, and risen, on a mount that shakes; and the ground's shape.
+X, Y, YAW, SQUEEZE, SHEAR, TIP_AHEAD, TIP_LEFT, LIFT, SHAPE = range(9)
 STATES = SHAPE + MODES
 _RADIUS = 10  # pixels either way that a block is searched, at most
 _GATE, _WIDEST = 2.7, 4.0  # sigmas that are searched; and the largest sigma, in pixels, that is worth searching
@@ -25,6 +26,8 @@ _JITTER = 0.3  # a block's own error in pixels
 _BUMPS = 0.008  # the sigma of the rise that no mode describes
 _INLIER = 0.6  # the probability that a block shows what the map does
 _MOST = 400.0  # the largest likelihood ratio of one block: a few hundred chance scores can vouch for no more
+_DECOY = 5.0  # pixels by which a match is moved to see whether it holds there too
+_WAYS = 4  # directions in which that is tried
 _ROW = (2 * _RADIUS + 1 + BLOCK) * CHANNELS  # numbers in a row of the map's patch around a block
 BLOCK_UNIT = 2**14  # what a block's vector of length 1 is stored as
 _BYTE, _LANES, _HALVES, _SIGNS = np.array([8, 0x00FF00FF00FF00FF, 0x0080008000800080, 0x8080808080808080], np.uint64)
@@ -116,8 +119,8 @@ def _linearise(blocks: Blocks, n: int, ground: Ground, state: Array, warp: Array
     for k in range(4):
         x = blocks.corner[n, 0] + (k & 1) * BLOCK / blocks.scale[n]
         y = blocks.corner[n, 1] - (k >> 1) * BLOCK / blocks.scale[n]
-        warp[0, k], warp[1, k] = _ray(ground, state, x, y)
-        warp[2, k] = _draped_rise(ground, state, x, y)
+        warp[0, k], warp[1, k] = _ray(ground, state, x - state[TIP_AHEAD], y - state[TIP_LEFT])
+        warp[2, k] = _draped_rise(ground, state, x, y) + x * state[TIP_AHEAD] + y * state[TIP_LEFT] - state[LIFT]
         for m in range(MODES):
             warp[2, k] += blocks.modes[n, k, m] * state[SHAPE + m]
     column, row = blocks.centre[n, 0], blocks.centre[n, 1]
@@ -127,6 +130,8 @@ def _linearise(blocks: Blocks, n: int, ground: Ground, state: Array, warp: Array
     area = xv * yu - xu * yv
     cos, sin = math.cos(2 * state[YAW]), math.sin(2 * state[YAW])
     share = 1 / max(1 + _between(warp[2], column, row), 0.2)
+    ahead, left = blocks.corner[n, 0] + column / blocks.scale[n], blocks.corner[n, 1] - row / blocks.scale[n]
+    east, north = math.cos(state[YAW]), math.sin(state[YAW])
     for a in range(STATES):
         if a < YAW:
             dx, dy = 1.0 * (a == X), 1.0 * (a == Y)
@@ -136,6 +141,12 @@ def _linearise(blocks: Blocks, n: int, ground: Ground, state: Array, warp: Array
             dx, dy = cos * x + sin * y, sin * x - cos * y
         elif a == SHEAR:
             dx, dy = cos * y - sin * x, cos * x + sin * y
+        elif a == TIP_AHEAD:
+            dx, dy = -share * (east + x * ahead), -share * (north + y * ahead)
+        elif a == TIP_LEFT:
+            dx, dy = -share * (x * left - north), -share * (east + y * left)
+        elif a == LIFT:
+            dx, dy = share * x, share * y
         else:
             rise = _between(blocks.modes[n, :, a - SHAPE], column, row)
             dx, dy = -x * share * rise, -y * share * rise
@@ -336,13 +347,62 @@ def _site(mean: Pair, variance: Symmetric, shift: Pair, spread: Symmetric) -> tu
     return (p, q, r), (du, dv)
 
 
+@inner
+def _at_offset(vectors: Array, patch: Array, scores: Array, u: float, v: float, strength: float, chance: Pair) -> float:
+    """A block's log-likelihood ratio at one offset."""
+    column, row = min(max(_RADIUS + u, 1.0), 2 * _RADIUS - 1.001), min(max(_RADIUS + v, 1.0), 2 * _RADIUS - 1.001)
+    half = math.exp(0.5 * strength * _score(vectors, patch, scores, column, row))
+    ratio = 1 - _INLIER + 0.5 * _INLIER * half * (math.exp(-chance[0]) + half * math.exp(-chance[1]))
+    return math.log(ratio / (1 + ratio / _MOST))
+
+
+@inner
+def _decoy(jacobian: Array, direction: Array, sign: int) -> Pair:
+    """A block's shift when the pose moves in a direction, at the length of a decoy's."""
+    u = jacobian[0, X] * direction[X] + jacobian[0, Y] * direction[Y] + jacobian[0, YAW] * direction[YAW]
+    v = jacobian[1, X] * direction[X] + jacobian[1, Y] * direction[Y] + jacobian[1, YAW] * direction[YAW]
+    scale = sign * _DECOY / (math.hypot(u, v) + 1e-9)
+    return u * scale, v * scale
+
+
+@kernel
+def _weakest(sites: Array, jacobians: Array, ratios: Array) -> Array:
+    """(_WAYS, 3): the changes of pose that the matched blocks resist least, for how far they move them.
+
+    The first may curve. The others are straight, and fan out as far as the blocks' own noise may have misled.
+    """
+    stiffness, moved = np.zeros((3, 3)), 1e-6 * np.eye(3)
+    for n in np.flatnonzero(ratios > 0):
+        weight = ratios[n] ** 2 / (sites[n, 0] + sites[n, 2] + 0.1)
+        p, q, r = weight * sites[n, 0], weight * sites[n, 1], weight * sites[n, 2]
+        for a in range(3):
+            for b in range(3):
+                (ua, va), (ub, vb) = jacobians[n, :, a], jacobians[n, :, b]
+                stiffness[a, b] += p * ua * ub + q * (ua * vb + va * ub) + r * va * vb
+                moved[a, b] += (p + r) * (ua * ub + va * vb)
+    _, _, cos, sin = _axes((stiffness[X, X], stiffness[X, Y], stiffness[Y, Y]))
+    directions, adjugate = np.zeros((_WAYS, 3)), np.empty((3, 3))
+    for k in range(_WAYS):
+        turn = math.atan2(cos, -sin) + 0.17 * (k - 2) * (k > 0)
+        directions[k, X], directions[k, Y] = math.cos(turn), math.sin(turn)
+    for a in range(3):
+        for b in range(3):
+            i, j, k, m = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
+            adjugate[a, b] = stiffness[i, k] * stiffness[j, m] - stiffness[i, m] * stiffness[j, k]
+    for _ in range(12):  # inverse iteration
+        curved = (adjugate * (moved * directions[0]).sum(axis=1)).sum(axis=1) + 1e-30
+        directions[0] = curved / math.sqrt((curved * curved).sum())
+    return directions
+
+
 @kernel
 def fit(
     blocks: Blocks, tiles: Tiles, ground: Ground, state: Array, covariance: Array, sweeps: int, give_up: float
-) -> float:
-    """Turn a prior into the posterior, in place, and return the log-likelihood ratio.
+) -> tuple[float, Array, float]:
+    """Turn a prior into the posterior, in place. The fit stops as soon as its ratio falls below `give_up`.
 
-    The fit stops as soon as that ratio falls below `give_up`.
+    Returns the log-likelihood ratio against chance. Given two sweeps or more, it also returns the direction in which
+    the match survives a move best, and the share of it that does: along a rut or a row of crops, nearly all.
     """
     count, side = len(blocks.level), 2 * _RADIUS + 1
     sites, jacobians, ratios = np.zeros((count, 8)), np.zeros((count, 2, STATES)), np.zeros(count)
@@ -350,7 +410,10 @@ def fit(
     words, scores = np.zeros((side + BLOCK, side + BLOCK), np.uint64), np.zeros((side, side))
     patch = words.ravel().view(np.int8)
     box, evidence = np.zeros(4, np.int64), 0.0
-    for _ in range(sweeps):
+    weakest, unmoved, moved = np.zeros((_WAYS, 3)), 0.0, np.zeros(_WAYS)
+    for sweep in range(sweeps):
+        if has_decoys := 0 < sweep == sweeps - 1:
+            weakest = _weakest(sites, jacobians, ratios)
         for n in range(count):
             _linearise(blocks, n, ground, state, warp, jacobian)
             doubts[n] = _axes(_predict(jacobian, state, covariance, gain)[1])[0]
@@ -366,7 +429,7 @@ def fit(
             if not (0.1 < area < 8 and _axes(variance)[0] < _WIDEST**2 and math.hypot(*mean) < _RADIUS / 2):
                 continue
             for axis in range(2):
-                reach = 1.03 * _GATE * math.sqrt(variance[2 * axis])
+                reach = max(1.03 * _GATE * math.sqrt(variance[2 * axis]), _DECOY * has_decoys)
                 box[2 * axis] = max(0, math.floor(_RADIUS + mean[axis] - reach) - 1)
                 box[2 * axis + 1] = min(side - 1, math.floor(_RADIUS + mean[axis] + reach) + 2)
             _gather(tiles, blocks, n, x, y, warp, box, words)
@@ -376,6 +439,12 @@ def fit(
             # Pixels that crowd onto less of the map repeat each other.
             strength, chance = math.sqrt(min(area, 1.0)), (energy * blocks.chance[n, 0], energy * blocks.chance[n, 1])
             ratio, shift, spread = _moments(blocks.vectors[n], patch, scores, mean, variance, strength, chance)
+            if has_decoys:
+                # The block's own site is left out of `mean`, so it is judged where the other blocks put it.
+                unmoved += _at_offset(blocks.vectors[n], patch, scores, mean[0], mean[1], strength, chance)
+                for k in range(_WAYS):
+                    u, v = _decoy(jacobian, weakest[k], 1 - 2 * (n & 1))
+                    moved[k] += _at_offset(blocks.vectors[n], patch, scores, mean[0] + u, mean[1] + v, strength, chance)
             precision, pull = _site(mean, variance, shift, spread)
             (sites[n, 0], sites[n, 1], sites[n, 2]), (sites[n, 3], sites[n, 4]), _ = _blurred(precision, pull, noise)
             sites[n, 5], sites[n, 6], sites[n, 7], jacobians[n] = origin[0], origin[1], 0.0, jacobian
@@ -383,5 +452,5 @@ def fit(
             sites[n, 7] = ratios[n] - _multiply(sites[n], 1.0, jacobian, state, covariance, gain)
             evidence += ratios[n]
             if not evidence > give_up:
-                return give_up
-    return evidence
+                return give_up, weakest[0], 0.0
+    return evidence, weakest[np.argsort(moved)[-1]], moved.max() / max(unmoved, 1.0)

@@ -4,7 +4,6 @@ Poses are the camera's, in the units of `fitting`.
 """
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -18,35 +17,46 @@ from crossview_localiser.measurement.birdseye.fitting import Fit, Fitter
 from crossview_localiser.measurement.birdseye.guesses import Guesses, Index, Sweep, Template
 from crossview_localiser.measurement.birdseye.projection import grid_points
 from crossview_localiser.measurement.distortion import State
-from crossview_localiser.measurement.measurement import Depth, distinct
+from crossview_localiser.measurement.measurement import distinct
 from crossview_localiser.threads import in_parallel
 
 SIDE = 512  # pixels a side of a region, at most, at the level that is searched first
-_PLACES, _FITTED = 6, 3  # that a search keeps; and of a pass's guesses, those that get a full fit
+_PLACES, _FITTED = 6, 3  # guesses that get a full fit: beside a telling one, and otherwise
 _SHARP = 6.0  # pixels a camera height: a quick fit of coarser levels alone tells few places apart
 _ALIKE = 0.3  # of a place's ratio in a quick fit, which a look-alike of it reaches at least
 _TELLING = 45.0  # a quick fit's ratio that chance seldom gives. So much ground has matched that coarser levels show it
 
 
-class Trial(NamedTuple):
-    """One pass."""
-
-    sweep: Sweep
+class Pass(NamedTuple):
+    sweep: Sweep  # with levels counted from the first that is searched
     sifted: range  # the ranks of its guesses that get a quick fit
-    finest: int  # the level down to which that goes
-    least: float  # and the ratio that it has to give, for a full fit
+    seconds: float
+    least: float = -np.inf  # the ratio that a quick fit has to give, for a full one
 
 
-# Each sweep, with levels counted from the first, and how many of its guesses are sifted in a survey, in a quick pass
-# and by the end of a deep one. The truth is mostly among the first few of some sweep, but on poor ground far down.
-_SWEEPS = (
-    (Sweep(0, 2, range(1)), 8, 14, 130),
-    (Sweep(0, 2, range(1, 5)), 10, 20, 160),
-    (Sweep(1, 1, range(3)), 0, 20, 160),
-    (Sweep(-1, 2, range(1)), 6, 16, 40),
-    *((Sweep(-1, 2, range(tilt, tilt + 1)), 6, 16, 16) for tilt in range(1, 5)),
-    (Sweep(1, 1, range(3, 5)), 0, 20, 70),
-    (Sweep(0, 1, range(1)), 0, 0, 50),
+_TILTED = [Sweep(-1, 2, range(tilt, tilt + 1)) for tilt in range(5)]
+_SWEEPS = Sweep(0, 2, range(1)), Sweep(0, 2, range(1, 5)), Sweep(1, 1, range(3)), Sweep(1, 1, range(3, 5))
+# The truth is mostly among the first few guesses of some sweep, but on poor ground far down.
+SURVEY = (
+    Pass(_SWEEPS[0], range(8), 0.03, _TELLING),
+    Pass(_SWEEPS[1], range(10), 0.06, _TELLING),
+    *(Pass(sweep, range(6), 0.08, _TELLING) for sweep in _TILTED),
+)
+"""Of much ground at once, for a place that stands out."""
+QUICK = (
+    Pass(_SWEEPS[0], range(14), 0.03),
+    Pass(_SWEEPS[1], range(20), 0.05),
+    Pass(_SWEEPS[2], range(20), 0.04),
+    *(Pass(sweep, range(16), 0.05) for sweep in _TILTED),
+    Pass(_SWEEPS[3], range(20), 0.04),
+)
+DEEP = (
+    Pass(_SWEEPS[0], range(14, 130), 0.06),
+    Pass(_SWEEPS[1], range(20, 160), 0.07),
+    Pass(_SWEEPS[2], range(20, 160), 0.07),
+    Pass(_TILTED[0], range(16, 40), 0.03),
+    Pass(_SWEEPS[3], range(20, 70), 0.03),
+    Pass(Sweep(0, 1, range(1)), range(50), 0.1),
 )
 
 
@@ -68,37 +78,29 @@ class ViewSearch:
         self._templates: dict[Sweep, Template] = {}
         self._models: dict[tuple[int, bytes], tuple[Template, float]] = {}  # the map from a pose, and its quick fit
         self._swept: dict[tuple[Window, Sweep], Guesses] = {}
-        self._fits, self._tried = defaultdict[Window, list[Fit]](list), defaultdict[Window, set[Trial]](set)
-        self._bars = defaultdict[Trial, list[float]](lambda: [-np.inf] * 2 * _FITTED)  # its best quick fits anywhere
 
-    def trials(self, window: Window, depth: Depth) -> list[Trial]:
-        (first, sharp), trials = self._levels(window), []
-        for sweep, survey, quick, deep in _SWEEPS:
-            sifted = {"survey": range(survey), "quick": range(quick), "deep": range(quick, deep)}[depth]
-            if sifted and 0 <= (level := first + sweep.level) < len(self._vectors):
-                finest, least = min(max(level + sweep.pool - 2, 0), sharp), _TELLING if depth == "survey" else -np.inf
-                trials.append(Trial(replace(sweep, level=level), sifted, finest, least))
-        return trials
-
-    def is_done(self, window: Window) -> bool:
-        return self._tried[window].issuperset(self.trials(window, "quick") + self.trials(window, "deep"))
-
-    def run(self, window: Window, trial: Trial) -> list[Fit]:
-        """The best places that this and the earlier passes have found in a window."""
-        sweep, bar = trial.sweep, self._bars[trial]
-        if sweep not in self._templates:
-            self._templates[sweep] = self._template(self._vectors[sweep.level], sweep)
+    def run(self, window: Window, one: Pass) -> list[Fit]:
+        first, sharp = self._levels(window)
+        if not 0 <= (level := first + one.sweep.level) < len(self._vectors):
+            return []
+        sweep, finest = replace(one.sweep, level=level), min(max(level + one.sweep.pool - 2, 0), sharp)
         if (window, sweep) not in self._swept:
-            self._swept[window, sweep] = self._guesses(window, self._templates[sweep])
+            self._swept[window, sweep] = self._guesses(window, self._own_template(sweep))
         guesses = self._swept[window, sweep]
-        starts = self._fitter.guessed(guesses, _distinct(guesses, trial.sifted.stop)[trial.sifted.start :])
-        best = self._sifted(starts, trial.finest, max(bar[0], trial.least))
-        bar[:] = sorted([*bar, *(ratio for ratio, _ in best)])[-len(bar) :]
-        fits = self._fits[window] + self._fitted(best)
-        poses, ratios = np.array([fit.posterior.mean for fit in fits]), np.array([fit.ratio for fit in fits])
-        self._fits[window] = [fits[n] for n in distinct(poses.reshape(-1, 3), ratios, 1.0, 0.25, _PLACES)]
-        self._tried[window].add(trial)
-        return self._fits[window]
+        starts = self._fitter.guessed(guesses, _distinct(guesses, one.sifted.stop)[one.sifted.start :])
+        return self._fitted(self._sifted(starts, finest, one.least))
+
+    def near(self, prior: Gaussian) -> list[Fit]:
+        """Within a prior that is too wide to fit from. It is quick enough to be on the way to a pose."""
+        level = self._levels(Window(0, np.inf, 0, np.inf, None))[1]
+        template, height = self._own_template(Sweep(level, 1 + (level == 0), range(3))), self._fitter.view.mount.height
+        pivot = prior.moved(np.append(template.pivot, 0))
+        (x, y), reach = pivot.mean[:2] * height, 3 * pivot.sigma * height
+        window = Window(-y - reach, -y + reach, x - reach, x + reach, (prior.mean[2], 2.5 * prior.yaw_sigma))
+        guesses = self._guesses(window, template)
+        chosen = [n for n in _distinct(guesses, 40) if prior.widened(1.2).mahalanobis(guesses.poses[n]) < 12][:10]
+        starts = self._sifted(self._fitter.guessed(guesses, chosen), level, 0.0) if chosen else []
+        return self._fitted(starts[:2], prior)
 
     def look_alikes(self, window: Window, pose: Array) -> list[Fit]:
         """A search with the map's own embedding in place of the view's, which needs no tilt and has no noise."""
@@ -119,19 +121,27 @@ class ViewSearch:
         first = min(sum(side > SIDE * pixel for pixel in self._index.atlas.pixels), len(self._vectors) - 1)
         return first, min(first, int((self._fitter.layout.scales[1:] >= _SHARP).sum()))
 
-    def _sifted(self, starts: list[State], finest: int, least: float) -> list[tuple[float, State]]:
+    def _sifted(self, starts: list[State], finest: int, least: float) -> list[State]:
         """The few starts that do best in a quick fit, if their ratios reach `least`."""
         rough = in_parallel(lambda start: self._fitter.match(start, 1, -5.0, finest), starts, self._threads)
-        poses, ratios = np.array([state[:3] for _, (state, _) in rough]), np.array([ratio for ratio, _ in rough])
+        poses, ratios = np.array([state[:3] for _, (state, _), _ in rough]), np.array([ratio for ratio, *_ in rough])
         most = _PLACES if ratios.max(initial=0) > _TELLING else _FITTED  # a find is to be set against its rivals
         best = distinct(poses.reshape(-1, 3), ratios, 0.1, 0.03, most)
-        return [(float(ratios[n]), starts[n]) for n in best if ratios[n] >= least]
+        return [starts[n] for n in best if ratios[n] >= least]
 
-    def _fitted(self, sifted: list[tuple[float, State]]) -> list[Fit]:
-        starts = [start for _, start in sifted]
-        return in_parallel(
-            lambda start: self._fitter.fit(start, Gaussian.around(start[0][:3], 0.5, 0.15)), starts, self._threads
-        )
+    def _fitted(self, starts: list[State], prior: Gaussian | None = None) -> list[Fit]:
+        def fit(start: State) -> Fit:
+            if prior is None:
+                return self._fitter.fit(start, Gaussian.around(start[0][:3], 0.5, 0.15))
+            unwrapped = start[0][:3] + se2.difference(prior.mean, start[0][:3])
+            return self._fitter.fit(start, Gaussian(unwrapped, prior.covariance))
+
+        return in_parallel(fit, starts, self._threads)
+
+    def _own_template(self, sweep: Sweep) -> Template:
+        if sweep not in self._templates:
+            self._templates[sweep] = self._template(self._vectors[sweep.level], sweep)
+        return self._templates[sweep]
 
     def _template(self, vectors: Array, sweep: Sweep) -> Template:
         layout = self._fitter.layout

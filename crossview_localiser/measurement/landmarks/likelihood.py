@@ -1,7 +1,7 @@
 """The landmark measurement: metres and the map's frame outside, the kernels' units inside."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -12,16 +12,17 @@ from crossview_localiser.maps.layers import Elevation, RockMap
 from crossview_localiser.measurement.distortion import LOOSE, Distortion, exchange
 from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
-from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
+from crossview_localiser.measurement.landmarks.catalogue import Catalogue, build_catalogue
 from crossview_localiser.measurement.landmarks.guesses import copies, guess_poses, rocks_within
 from crossview_localiser.measurement.landmarks.matching import NEVER, Bar
-from crossview_localiser.measurement.measurement import Depth, Pass, Region, Review, distinct
+from crossview_localiser.measurement.measurement import Effort, Region, distinct
+from crossview_localiser.measurement.sampling import Review, Sampled, Sampling
 from crossview_localiser.sensors.view import View
 from crossview_localiser.threads import in_parallel
 
 # Guesses that are tried and that are kept, and the gain that is asked of each blob. That saves much among pebbles too
 # small for the map, where a wrong guess loses nothing, but it also drops some true guesses.
-_SEARCH = {"quick": (3000, 20, 0.3), "deep": (16_000, 80, 0.0)}
+_SEARCH = (3000, 20, 0.3), (16_000, 80, 0.0)
 _TRACKING_GUESSES = 600
 _BATCH = 64  # poses for a thread, at least
 _OWN_SLOPE = 0.035, 0.04, 0.008  # sigmas of tilt and curvature under which a valley is not taken for a bent mount
@@ -36,19 +37,24 @@ _EXCUSE = -0.3
 
 
 class Landmarks:
-    is_quick = True
+    is_quick = needs_mask = True
 
     def __init__(
-        self, rocks: RockMap, camera_height: float, elevation: Elevation | None = None, threads: int = 1
+        self, rocks: RockMap, camera_height: float, elevation: Elevation | None, sampling: Sampling, threads: int = 1
     ) -> None:
-        self.catalogue = build_catalogue(rocks, camera_height, elevation)
-        self.origin, self.elevation, self.threads = rocks.frame.pose, elevation, threads
-        self.units = np.array([camera_height, camera_height, 1.0])
+        self._rocks, self.origin, self.elevation = rocks, rocks.frame.pose, elevation
+        self.units, self.sampling, self.threads = np.array([camera_height, camera_height, 1.0]), sampling, threads
         self.convergence_radius = 0.3 * camera_height + rocks.frame.resolution
         self.floor = float(np.hypot(0.004 * camera_height, 0.13 * rocks.frame.resolution)), 0.001
-        self.search_side = 64 * camera_height
+        self.efforts = Effort(64 * camera_height, 0.04), Effort(64 * camera_height, 0.2, is_quick=False)
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return build_catalogue(self._rocks, self.units[0], self.elevation)
 
     def observe(self, view: View, brief: bool = False) -> "LandmarkObservation | None":
+        if view.mount.is_steep:
+            return None  # a blob is taken for the side of a rock
         blobs = find_blobs(view, self.catalogue.smallest * self.units[0] / view.mount.height)
         # On a mast that rises and falls, a drop stands for another range than at the catalogue's height.
         blobs = blobs._replace(drop=blobs.drop * self.units[0] / view.mount.height)
@@ -56,10 +62,14 @@ class Landmarks:
 
 
 @dataclass(frozen=True, eq=False)
-class LandmarkObservation:
+class LandmarkObservation(Sampled):
     source: Landmarks
     view: View
     blobs: Blobs
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.source.sampling
 
     def log_likelihood(self, poses: Array) -> Array:
         return self._score(se2.between(self.source.origin, poses) / self.source.units)
@@ -74,10 +84,8 @@ class LandmarkObservation:
         guesses, spreads = _product(local, guesses, spreads)
         return self._polish(np.concatenate([poses, guesses]), np.concatenate([covariances, spreads]), local, 4)
 
-    def passes(self, region: Region, depth: Depth) -> list[Pass]:
-        return [partial(self._search, region, *_SEARCH[depth])] if depth in _SEARCH else []
-
-    def _search(self, region: Region, guesses: int, kept: int, gain: float) -> list[Gaussian]:
+    def places(self, region: Region, effort: int) -> list[Gaussian]:
+        guesses, kept, gain = _SEARCH[effort]
         low, high = self._corners(region)
         prior = None
         if region.yaw is not None:
@@ -90,7 +98,7 @@ class LandmarkObservation:
             found += [place for place in nearby if not place.overlaps(best, 3)]
         return [place for place in found if region.admits(place.mean[2])]
 
-    def look_alikes(self, pose: Array, region: Region) -> list[Gaussian]:
+    def copies(self, pose: Array, region: Region) -> list[Gaussian]:
         local, (low, high) = se2.between(self.source.origin, pose) / self.source.units, self._corners(region)
         matches = self._fit(local[None], np.zeros((1, 3, 3)))[2]
         poses = copies(self.source.catalogue, matches[matches >= 0], local, low, high)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.calibration import adjusted
+from crossview_localiser.filtering.self_calibration import adjusted
 from crossview_localiser.geometry import se2
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import RockMap, SiteMap
-from crossview_localiser.motion.odometry import Odometry
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.tools.benchmarks.trials import Moment, Trial
 from crossview_localiser.tools.simulation.damaged import DamagedMasks
 from crossview_localiser.tools.simulation.drive import TICKS, sense

@@ -7,8 +7,8 @@ import numpy as np
 from tqdm import tqdm
 
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.settings import Settings
 from crossview_localiser.tools.benchmarks.rendered import rendered_site, rendered_view
 from crossview_localiser.tools.evaluation.trajectory_errors import compare

@@ -2,8 +2,8 @@
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.maps.layers import AerialMap, SiteMap
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
 from crossview_localiser.tools.benchmarks.trials import Moment, Trial
 from crossview_localiser.tools.simulation.scenario import Scenario

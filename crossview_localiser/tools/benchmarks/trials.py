@@ -9,9 +9,9 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.gate import Estimate
 from crossview_localiser.geometry import se2
 from crossview_localiser.maps.layers import SiteMap
-from crossview_localiser.motion.odometry import Odometry
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.pipeline.session import Session
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
 
 _ELLIPSE = 5.991  # the 95% point of chi-squared with two degrees of freedom

@@ -97,6 +97,7 @@ def replay(args: argparse.Namespace) -> None:
         if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
             raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
         session.set_map(site := factory.site(args.map, args.map_rocks, args.dem))
+        factory.georeference(recording.rig.gnss, site.frame, args.map, bool(args.gnss_topic))
         truth, record = truth and beside(truth, site.frame.pose[:2], settings.origin), Record(len(recording))
         try:
             steps = core.replay(recording, factory, session, args.masks, slam)
@@ -159,8 +160,7 @@ def locate(args: argparse.Namespace) -> None:
         site.frame.to_ground,
         args.initial_yaw,
     )
-    localiser.start(yaw=float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
-    places, decisive = core.locate(localiser, view)
+    places, decisive = core.locate(localiser, view, float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
     if stretch:
         own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
         places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]

@@ -81,6 +81,7 @@ def add_topics(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{topic}-topic", action="append", default=[], metavar="TOPIC", help=text)
     for topic in ("odom", "imu"):
         parser.add_argument(f"--{topic}-topic", default="", metavar="TOPIC", help="where the bag has several")
+    parser.add_argument("--gnss-topic", default="", metavar="TOPIC", help="NavSatFix, to narrow the search with")
     parser.add_argument("--tf-namespace", default="", metavar="NAME", help="where the bag has several rovers' TF")
 
 
@@ -92,7 +93,7 @@ def topics_of(args: argparse.Namespace) -> "Topics":
     from crossview_localiser.sensors.topics import Topics
 
     images, infos = (tuple(" ".join(names).split()) for names in (args.image_topic, args.camera_info_topic))
-    return Topics(images, infos, args.odom_topic, args.imu_topic, args.tf_namespace)
+    return Topics(images, infos, args.odom_topic, args.imu_topic, args.tf_namespace, args.gnss_topic)
 
 
 def show(values: Mapping[str, Any], as_json: bool) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from crossview_localiser import __version__
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.calibration import adjusted
+from crossview_localiser.filtering.self_calibration import adjusted
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.images import encode

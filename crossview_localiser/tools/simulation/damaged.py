@@ -8,7 +8,7 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.maps.layers import RockMap, SiteMap
-from crossview_localiser.motion.odometry import Odometry
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
 from crossview_localiser.tools.simulation.scenario import Scenario
 from crossview_localiser.tools.simulation.sketch import shapes, sketch_map, sketch_view

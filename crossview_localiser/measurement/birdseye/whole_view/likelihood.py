@@ -13,7 +13,8 @@ from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.layers import AerialMap, Elevation
 from crossview_localiser.measurement.birdseye.whole_view.descriptors import DescriptorGrid, GridScorer
 from crossview_localiser.measurement.birdseye.whole_view.warp import Overhead, lay_flat
-from crossview_localiser.measurement.measurement import Exhaustive, Region, Review, against_chance, distinct
+from crossview_localiser.measurement.measurement import Effort, Region, against_chance, distinct
+from crossview_localiser.measurement.sampling import Review, Sampled, Sampling
 from crossview_localiser.sensors.view import View
 
 _REACH = 6.0  # camera heights of ground that are used
@@ -23,16 +24,19 @@ _WIDER_TAILS = 1.25  # chance has heavier tails than a Gaussian: trails look lik
 
 
 class WholeView:
-    is_quick = False
+    is_quick = needs_mask = False
 
-    def __init__(self, aerial: AerialMap, camera_height: float, descriptor: str, elevation: Elevation | None) -> None:
+    def __init__(
+        self, aerial: AerialMap, camera_height: float, descriptor: str, elevation: Elevation | None, sampling: Sampling
+    ) -> None:
+        self.sampling = sampling
         factor = math.ceil(_REACH * camera_height / _RADII[1] / aerial.frame.resolution - 1e-6)
         self.pixel = factor * aerial.frame.resolution
         self.radius = max(_RADII[0], round(_REACH * camera_height / self.pixel))
         self.frame, self.map_frame, self.elevation = aerial.frame.coarsened(self.pixel), aerial.frame, elevation
         self.matcher = DescriptorGrid(aerial, factor, descriptor, self.radius)
         step = self.pixel * self.matcher.spacing
-        self.convergence_radius, self.search_side = 2 * self.pixel + step, 1000 * self.pixel
+        self.convergence_radius, self.efforts = 2 * self.pixel + step, (Effort(1000 * self.pixel, 0.4),)
         self.floor = float(np.hypot(0.4 * step, 0.07 * camera_height)), 0.15 * self.matcher.heading_step
         # Chance is sampled where the map has data, in a window small enough for a grid to keep.
         rng, top, left = np.random.default_rng(0), self.frame.height // 8 - 100, self.frame.width // 8 - 100
@@ -80,20 +84,24 @@ class _Calibrated:
 
 
 @dataclass(frozen=True, eq=False)
-class WholeViewObservation(Exhaustive):
+class WholeViewObservation(Sampled):
     source: WholeView
     view: View
     flat: _Calibrated
-    _draped: list[tuple[Array, _Calibrated]] = field(default_factory=list)
+    _draped: dict[bytes, _Calibrated] = field(default_factory=dict)
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.source.sampling
 
     def log_likelihood(self, poses: Array) -> Array:
-        match = self._match_near(poses[0])
+        match = self._match_near(np.median(poses, axis=0))
         return match.log_ratio(match.scorer.scores(self.source.to_pixels(poses)))
 
     def propose(self, prior: Gaussian) -> list[Gaussian]:
         return [self._climb(prior, self._match_near(prior.mean), 250)]
 
-    def search(self, region: Region) -> list[Gaussian]:
+    def places(self, region: Region, effort: int) -> list[Gaussian]:
         source = self.source
         corners = se2.apply(source.map_frame.pose, np.array([[region.left, region.top], [region.right, region.bottom]]))
         pixels, scores = self.flat.scorer.peaks(
@@ -107,9 +115,6 @@ class WholeViewObservation(Exhaustive):
 
     def review(self, pose: Array) -> Review:
         return Review(self.source.floor)
-
-    def distortion(self, pose: Array) -> None:
-        return None
 
     def _climb(self, start: Gaussian, match: _Calibrated, count: int) -> Gaussian:
         """The peak near `start`, by drawing poses around the best of the last draw."""
@@ -128,10 +133,9 @@ class WholeViewObservation(Exhaustive):
         source = self.source
         if source.elevation is None:
             return self.flat
-        for place, match in self._draped:
-            x, y, yaw = se2.difference(pose, place)
-            if np.hypot(x, y) < 6 * source.pixel and abs(yaw) < 0.2:
-                return match
-        ground = lay_flat(self.view, source.radius, source.pixel, (source.elevation, pose))
-        self._draped.append((pose, _Calibrated.of(source, ground)))
-        return self._draped[-1][1]
+        cell = np.array([6 * source.pixel, 6 * source.pixel, 0.2])
+        place = np.rint(pose / cell) * cell
+        if (key := place.tobytes()) not in self._draped:
+            ground = lay_flat(self.view, source.radius, source.pixel, (source.elevation, place))
+            self._draped[key] = _Calibrated.of(source, ground)
+        return self._draped[key]

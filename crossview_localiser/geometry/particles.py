@@ -8,9 +8,7 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.motion.steps import Mixture
 
-_GAP = 0.8  # of the variance lies between two clusters; a Gaussian cut in half has 0.64
 _JITTER = np.diag([1e-8, 1e-8, 1e-9])  # keeps the covariance of a collapsed cloud invertible
 
 
@@ -34,6 +32,10 @@ class Particles:
     @cached_property
     def weights(self) -> Array:
         return np.asarray(np.exp(self.log_weights))
+
+    @property
+    def heaviest(self) -> float:
+        return float(self.weights.max())
 
     def resampled(self, count: int, rng: np.random.Generator) -> "Particles":
         """Systematic resampling."""
@@ -62,30 +64,6 @@ class Particles:
         for _ in range(4):
             centre = self._mean(self.weights * self._nearness(centre, metres))
         return self._about(centre)
-
-    def predicted(self, modes: Mixture) -> Mixture:
-        """Each cluster of the cloud, moved by each mode of a motion."""
-        return [
-            (weight * probability, cluster.moved(mode.mean, mode.covariance))
-            for weight, cluster in self._clusters(2)
-            for probability, mode in modes
-        ]
-
-    def _clusters(self, depth: int) -> Mixture:
-        """The cloud as Gaussians: split in two, `depth` times over, where its longest axis has a gap."""
-        whole = self.gaussian
-        along = (self.poses[:, :2] - whole.mean[:2]) @ np.linalg.eigh(whole.covariance[:2, :2])[1][:, 1]
-        order = np.argsort(along)
-        below, moment = np.cumsum(self.weights[order])[:-1], np.cumsum((self.weights * along)[order])[:-1]
-        between = moment**2 / np.maximum(below * (1 - below), 1e-3)  # Otsu's variance between the two sides
-        if not (depth and len(between) and between.max() > _GAP * whole.sigma**2):
-            return [(1.0, whole)]
-        sides = np.split(order, [between.argmax() + 1])
-        return [
-            (self.weights[side].sum() * weight, part)
-            for side in sides
-            for weight, part in Particles.weighed(self.poses[side], self.log_weights[side])._clusters(depth - 1)
-        ]
 
     def _nearness(self, centre: Array, metres: float) -> Array:
         delta = se2.difference(self.poses, centre) / (1.6 * metres, 1.6 * metres, 0.8)

@@ -60,7 +60,10 @@ class SelfCalibration:
     def pose_covariance(self) -> Array:
         """What doubt about the calibration adds to the pose, in the base's frame."""
         shift = self._pose_shift(self.latest)
-        return np.asarray(shift @ self._errors @ shift.T + np.diag([0.5, 0.5, 0]) * self.reach**2 * self._errors[3, 3])
+        # A height that is off may be a map whose scale is, and then so is the way from the camera to the base.
+        lever, scale = self.latest.viewpoint * (1, 1, 0), self.correction[2] ** 2 + self._errors[2, 2]
+        lens = np.diag([0.5, 0.5, 0]) * self.reach**2 * self._errors[3, 3]
+        return np.asarray(shift @ self._errors @ shift.T + lens + scale * np.outer(lever, lever))
 
     def learn(self, view: View, distortion: Distortion, novelty: float) -> Array:
         """From a corrected view. Returns the step by which any new correction moves the base."""
@@ -119,9 +122,7 @@ def adjusted(camera: Camera, mount: Mount, errors: Array) -> tuple[Camera, Mount
     """A panorama has no focal length to be wrong."""
     pitch, roll, height, focal = errors.tolist()
     zoom = 1.0 if camera.model == "equirectangular" else float(np.exp(focal))
-    mount = replace(
-        mount, pitch=mount.pitch + pitch, roll=mount.roll + roll, height=mount.height * float(np.exp(height))
-    )
+    mount = replace(mount.tilted(pitch, roll), height=mount.height * float(np.exp(height)))
     return replace(camera, fx=camera.fx * zoom, fy=camera.fy * zoom), mount
 
 
@@ -132,7 +133,7 @@ def _effects(camera: Camera, mount: Mount) -> Array:
 
     def ground(errors: Array) -> Array:
         lens, mounted = adjusted(camera, mount, errors)
-        rays = lens.rays(uv.reshape(-1, 2)) @ mounted.heading_from_optical.T
+        rays = lens.rays(uv.reshape(-1, 2)) @ mounted.base_from_optical[:3, :3].T
         return np.asarray(
             rays[:, :2] / np.where(rays[:, 2:] < -0.1, -rays[:, 2:], np.nan) * mounted.height / mount.height
         )
