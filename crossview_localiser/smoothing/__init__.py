@@ -1,0 +1,1 @@
+"""The track in hindsight: every frame placed by the fixes before it and after it."""
