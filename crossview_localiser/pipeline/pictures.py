@@ -22,9 +22,7 @@ def overlay(view: View, estimate: Estimate, rocks: RockMap | None) -> Array:
     """The image with its mask tinted, the horizon that the mount implies and, given a pose, the map's rocks."""
     picture = np.full((*view.mask.shape, 3), 70, np.uint8) if view.image is None else view.image.copy()
     picture[view.mask] = 0.6 * picture[view.mask] + 0.4 * np.array(_TINT)
-    bearings = np.linspace(-np.pi, np.pi, 240)
-    horizon = view.pixels(np.column_stack([np.cos(bearings), np.sin(bearings), 0 * bearings]) @ view.level_from_heading)
-    for point in np.rint(horizon[(np.abs(horizon) < 1e4).all(axis=1)]).astype(int).tolist():
+    for point in horizon(view).tolist():
         cv2.circle(picture, point, 2, _HORIZON, -1, cv2.LINE_AA)
     if estimate.pose is None or rocks is None:
         return picture
@@ -42,6 +40,13 @@ def overlay(view: View, estimate: Estimate, rocks: RockMap | None) -> Array:
         if (np.abs(uv) < 1e4).all() and 3 < np.ptp(uv[:, 0]) < view.camera.width / 2:
             cv2.polylines(picture, [np.rint(8 * uv).astype(np.int32)], True, _OUTLINE, 1, cv2.LINE_AA, 3)
     return picture
+
+
+def horizon(view: View) -> Array:
+    """Pixels (n, 2) along the horizon that the mount implies; none where it lies outside the image."""
+    bearings = np.linspace(-np.pi, np.pi, 240)
+    uv = view.pixels(np.column_stack([np.cos(bearings), np.sin(bearings), 0 * bearings]) @ view.level_from_heading)
+    return np.rint(uv[((uv >= 0) & (uv < (view.camera.width, view.camera.height))).all(axis=1)]).astype(int)
 
 
 def around(xy: Array, reach: float, pixels: int) -> MapFrame:

@@ -56,7 +56,7 @@ def record(path, images, odometry=DRIVE.odometry, camera=SCENARIO.camera, form="
     return path
 
 
-def test_replay_tracks_and_writes_its_four_files(replay, tmp_path):
+def test_replay_tracks_and_writes_its_files(replay, tmp_path):
     scores, out = replay(*HINT), tmp_path / "out"
     assert scores["poses"] == FRAMES
     assert scores["median_m"] < 0.02

@@ -1,16 +1,15 @@
 """What someone learns who opens only the report, in a real browser."""
 
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 
 from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.maps import write_map
 from support import yard
+from support.browser import opened_browser
 
 SCENARIO = yard()
 DRIVE = SCENARIO.drive
@@ -18,10 +17,8 @@ DRIVE = SCENARIO.drive
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+    with opened_browser() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -99,4 +96,5 @@ def test_a_drive_off_the_maps_edge_is_named(report, tmp_path):
     image = SCENARIO.aerial.image[::-1][low[1] : high[1], low[0] : high[0]][::-1].copy()
     part = replace(frame, width=image.shape[1], height=len(image), origin=(*(low * frame.resolution).tolist(), 0.0))
     write_map(tmp_path / "map.yaml", image, part)
-    assert "off the map" in " ".join(report(site=tmp_path / "map.yaml").locator(".note").all_inner_texts())
+    notes = report(site=tmp_path / "map.yaml").locator(".note").all_inner_texts()
+    assert re.search("off the map.*larger map", " ".join(notes))

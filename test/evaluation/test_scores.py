@@ -54,6 +54,23 @@ def test_icp_recovers_a_known_error_from_a_scaled_turned_resampled_copy(scale, a
         compare(estimate, TRUTH)
 
 
+@pytest.mark.parametrize(
+    ("stamps", "share"),
+    [
+        (np.arange(100.0), 1),
+        (np.arange(0, 100, 12.5), 1),  # a slow camera
+        (np.sort(np.r_[0:100, 0.05:100]), 1),  # two cameras that expose nearly together
+        (np.arange(28.0), 0.28),
+        (np.r_[0:20:0.1, 20.5:60:0.1, 90:100:0.1], 0.695),
+        (np.array([3.0, 4, 5, 20, 21, 50, 70, 71, 99]), 0.09),
+        (np.array([0.0, 99]), 0.02),
+    ],
+)
+def test_coverage_is_the_share_of_the_truths_time_that_has_a_pose(stamps, share):
+    scores = compare(Trajectory(stamps, TRUTH.at(stamps)[0]), TRUTH).summary()
+    assert (scores["coverage"], scores["max_m"]) == pytest.approx((share, 0), abs=0.001)
+
+
 def test_mask_scores_are_a_mean_over_images_and_a_pooled_iou():
     scores = summarise([(8, 10, 16), (1, 1, 1), (0, 0, 3)])
     assert (scores["precision_mean"], scores["precision_std"]) == pytest.approx((0.9, 0.1))

@@ -1,14 +1,11 @@
 """`demo`, `replay` and `locate`."""
 
 import argparse
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.tools.cli import options
-
-_OUTPUTS = ("poses.tum", "frames.csv", "params.yaml", "report.html")
 
 
 def add_commands(commands: options.Commands) -> None:
@@ -40,6 +37,13 @@ def add_commands(commands: options.Commands) -> None:
     options.add_map(parser)
     parser.add_argument("--mask", action="store_true", help="IMAGE is a rock mask already")
     parser.add_argument("--initial-yaw", type=options.finite, metavar="YAW")
+    parser.add_argument(
+        "--attitude",
+        type=options.finite,
+        nargs=2,
+        metavar=("ROLL", "PITCH"),
+        help="the base against gravity, in radians",
+    )
     parser.add_argument("--picture", type=Path, metavar="PNG", help="where to draw the answer")
     parser.add_argument("--json", action="store_true")
     options.add_settings(parser, camera=True)
@@ -69,23 +73,21 @@ def replay(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from crossview_localiser.io.bags import Bag
-    from crossview_localiser.io.outputs import Outputs
-    from crossview_localiser.io.trajectories import read_trajectory, tum_text
-    from crossview_localiser.io.unsealed import is_replay
+    from crossview_localiser.io.geography import Geography
+    from crossview_localiser.io.trajectories import read_trajectory
     from crossview_localiser.pipeline import replay as core
     from crossview_localiser.pipeline.factory import Factory
     from crossview_localiser.pipeline.session import Session
     from crossview_localiser.sensors.recording import Recording
+    from crossview_localiser.tools.evaluation.drive import Drive
     from crossview_localiser.tools.evaluation.record import Record
-    from crossview_localiser.tools.evaluation.report import Drive, report_page
+    from crossview_localiser.tools.evaluation.run_folder import REPORT, RunFolder
     from crossview_localiser.tools.evaluation.truth import beside, read_truth
     from crossview_localiser.tools.post_mortem import Suspects
 
     factory = Factory(settings := options.settings_of(args))
-    poses, table, params, report = paths = [args.out / name for name in _OUTPUTS]
-    if args.params and args.params.resolve() == params.resolve() and not args.set:
-        paths.remove(params)  # it holds this run's settings already
-    outputs = Outputs("replay", paths, (args.truth, args.odometry, args.camera, args.map, args.params), is_replay)
+    inputs = args.truth, args.odometry, args.camera, args.map
+    folder = RunFolder(args.out, inputs, args.params, is_unchanged=not args.set)
     source, slam = args.truth or (args.truth_topic and args.bag), args.odometry and read_trajectory(args.odometry)
     truth = read_truth(source, args.truth_topic, settings, args.map, args.bag) if source else None
     if args.initial_fix and len(args.initial_fix) not in (2, 3):
@@ -97,73 +99,40 @@ def replay(args: argparse.Namespace) -> None:
         if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
             raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
         session.set_map(site := factory.site(args.map, args.map_rocks, args.dem))
-        truth, record = truth and beside(truth, site.frame.pose[:2], settings.origin), Record(len(recording))
+        record = Record(len(recording), session, truth and beside(truth, site.frame.pose[:2], settings.origin))
+        geography = Geography.of(args.map, settings.origin)
         try:
             steps = core.replay(recording, factory, session, args.masks, slam)
             for result, view in tqdm(steps, "localising", len(recording), unit="frame", delay=0.2, disable=None):
-                record.add(result, view, session)
+                record.add(result, view)
                 suspects.add(result, view)
             causes = suspects.causes(factory, site)
         finally:  # an interrupted replay keeps what it has
-            if record.snapshots:
-                errors, findings = record.errors(truth) if truth else None, [*causes, *session.findings.values()]
-                drive = Drive(str(args.bag), str(args.map), settings, record, session, site, findings, truth, errors)
-                with outputs:
-                    outputs.add(poses, tum_text(record.published))
-                    outputs.add(table, record.table())
-                    if params in paths:
-                        outputs.add(params, settings.to_yaml())
-                    outputs.add(report, report_page(drive))
-                tracked = f"tracked {len(record.results) - record.reasons.total()} of {len(record.results)} frames"
-                print(f"{tracked}: {errors}" if errors else tracked)
-                for reason, count in record.reasons.most_common(3):
-                    print(f"no pose for {count}: {reason}")
-                print(*findings, f"report: {report}", sep="\n")
+            if record.first_views:
+                findings = [*causes, *session.findings.values()]
+                folder.write(drive := Drive(str(args.bag), str(args.map), settings, record, site, geography, findings))
+                print(*drive.summary(), f"report: {args.out / REPORT}", sep="\n")
 
 
 def locate(args: argparse.Namespace) -> None:
     """Find where one image was taken. The mount comes from --set camera.height=... and its siblings."""
     import numpy as np
 
-    from crossview_localiser.geometry.resizing import shrink
     from crossview_localiser.io.images import encode, read_mask, read_pixels
     from crossview_localiser.io.outputs import Outputs
-    from crossview_localiser.maps.true_scale import at_true_scale
-    from crossview_localiser.pipeline import locate as core
     from crossview_localiser.pipeline.factory import Factory
     from crossview_localiser.pipeline.pictures import answer
-    from crossview_localiser.sensors.mounting import seen_upright
-    from crossview_localiser.sensors.rig import Rig
+    from crossview_localiser.pipeline.stills import Stills, located
 
-    factory = Factory(settings := options.settings_of(args))
-    if settings.camera.height is None:
-        raise CrossviewError(
-            "locate needs the camera's mount: --set camera.height=METRES --set camera.pitch_deg=DEGREES"
-        )
-    if settings.camera.model == "calibrated" and not settings.camera.calibration:
-        raise CrossviewError("locate needs a calibration: --camera YAML, or --set camera.model=equirectangular")
+    stills = Stills(factory := Factory(settings := options.settings_of(args)))
     if args.mask and factory.needs_pictures and settings.measurement != "auto":
         raise CrossviewError(f"measurement={settings.measurement} needs the image itself, not --mask")
     if args.picture and args.picture.suffix.lower() != ".png":
         raise CrossviewError(f"--picture names a .png file, and not {args.picture.name}")
     outputs = Outputs("locate", [args.picture] if args.picture else [], (args.image, args.map, args.map_rocks))
-    rig = Rig(settings)
-    if args.mask:
-        view = rig.view(0.0, "", shrink(read_mask(args.image), settings.camera.working_size), None)
-    else:
-        image = factory.working_image(read_pixels(args.image))
-        view = rig.view(0.0, "", partial(seen_upright, factory.mask, image, rig.mount("", 0.0)), image)
+    view = stills.view(0.0, read_mask(args.image) if args.mask else read_pixels(args.image), args.attitude)
     site = factory.site(args.map, args.map_rocks, args.dem)
-    localiser, stretch, yaw = (
-        factory.localiser(at_true_scale(site), view.mount.height),
-        site.frame.to_ground,
-        args.initial_yaw,
-    )
-    localiser.start(yaw=float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
-    places, decisive = core.locate(localiser, view)
-    if stretch:
-        own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
-        places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]
+    places, decisive = located(factory, site, view, args.initial_yaw)
     if args.picture:
         with outputs:
             outputs.add(args.picture, encode(answer(site, view, [np.array([p.x, p.y, p.yaw]) for p in places])))

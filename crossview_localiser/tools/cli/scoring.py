@@ -6,21 +6,25 @@ from pathlib import Path
 
 from crossview_localiser.tools.cli import options
 
+_RUN = "a replay's folder, or a trajectory"
+
 
 def add_commands(commands: options.Commands) -> None:
     parser = options.command(commands, "evaluate", evaluate)
-    parser.add_argument("estimate", type=Path)
+    parser.add_argument("estimate", type=Path, help=_RUN)
     parser.add_argument("truth", type=Path, help="poses, positions, latitudes and longitudes, or a bag")
     options.add_truth_topic(parser)
     parser.add_argument("--map", type=Path, help="whose projection turns latitude and longitude into metres")
     options.add_settings(parser)
     parser.add_argument("--align", choices=("none", "se3", "sim3", "icp"), default="none")
+    _add_poses(parser)
     parser.add_argument("--json", action="store_true")
 
     parser = options.command(commands, "compare", compare)
-    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a replay's folder, or a trajectory")
+    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help=_RUN)
     parser.add_argument("--truth", type=Path, required=True, metavar="TUM")
     parser.add_argument("--out", type=Path, required=True, metavar="PNG")
+    _add_poses(parser)
 
     parser = options.command(commands, "retrieval", retrieval)
     parser.add_argument("dataset", type=Path)
@@ -29,13 +33,18 @@ def add_commands(commands: options.Commands) -> None:
     options.add_settings(parser)
 
 
+def _add_poses(parser: argparse.ArgumentParser) -> None:
+    text = "which of a replay's poses to score; guess is the filter's best at every frame, believed or not"
+    parser.add_argument("--poses", choices=("published", "smoothed", "guess"), default="published", help=text)
+
+
 def evaluate(args: argparse.Namespace) -> None:
     """Score a trajectory in TUM, KITTI or COLMAP text form against the truth."""
-    from crossview_localiser.io.trajectories import read_trajectory
+    from crossview_localiser.tools.evaluation.run_folder import read_run
     from crossview_localiser.tools.evaluation.trajectory_errors import compare
     from crossview_localiser.tools.evaluation.truth import beside, read_truth
 
-    settings, estimate = options.settings_of(args), read_trajectory(args.estimate)
+    settings, estimate = options.settings_of(args), read_run(args.estimate, args.poses)
     truth = beside(
         read_truth(args.truth, args.truth_topic, settings, args.map), estimate.positions[0, :2], settings.origin
     )
@@ -46,16 +55,17 @@ def compare(args: argparse.Namespace) -> None:
     """Plot the errors of several runs of one drive."""
     from crossview_localiser.io.outputs import Outputs
     from crossview_localiser.io.trajectories import read_trajectory
-    from crossview_localiser.io.unsealed import is_comparison
+    from crossview_localiser.tools.evaluation import trajectory_errors
     from crossview_localiser.tools.evaluation.comparison import plot_runs
+    from crossview_localiser.tools.evaluation.run_folder import read_run
 
-    common = os.path.commonpath([run.resolve().parent for run in args.runs])
-    runs = {
-        str(run.resolve().relative_to(common)): read_trajectory(run / "poses.tum" if run.is_dir() else run)
-        for run in args.runs
-    }
-    with Outputs("compare", [args.out], recognise=is_comparison) as outputs:
-        outputs.add(args.out, plot_runs(runs, read_trajectory(args.truth), args.out))
+    common, truth = os.path.commonpath([run.resolve().parent for run in args.runs]), read_trajectory(args.truth)
+    runs = {str(run.resolve().relative_to(common)): read_run(run, args.poses) for run in args.runs}
+    errors = {name: trajectory_errors.compare(run, truth) for name, run in runs.items()}
+    with Outputs("compare", [args.out]) as outputs:
+        outputs.add(args.out, plot_runs(runs, errors, truth, args.out))
+    for name, each in errors.items():
+        print(f"{name}: {each}")
     print(f"wrote {args.out}")
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.tools.evaluation.trajectory_errors import compare
+from crossview_localiser.tools.evaluation.trajectory_errors import Errors
 
 
 def encoded(figure: Figure, path: Path) -> bytes:
@@ -21,9 +21,9 @@ def encoded(figure: Figure, path: Path) -> bytes:
     return content.getvalue()
 
 
-def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> bytes:
+def plot_runs(runs: Mapping[str, Trajectory], errors: Mapping[str, Errors], truth: Trajectory, path: Path) -> bytes:
     """The spread of distance and heading errors, the tracks, and the error over time, in the format of `path`."""
-    errors = {name: compare(run, truth) for name, run in runs.items()}
+    labels = [f"{name}\n{error.coverage:.0%} coverage" for name, error in errors.items()]
     with rc_context({"text.parse_math": False}):  # the names are the user's text
         figure = Figure(figsize=(11, 8), layout="constrained")
         (distance, heading), (tracks, over_time) = figure.subplots(2, 2)
@@ -38,7 +38,7 @@ def plot_runs(runs: Mapping[str, Trajectory], truth: Trajectory, path: Path) -> 
             lines += tracks.plot(*runs[name].positions[:, :2].T, ".-", **colour)
             over_time.plot(error.stamps - truth.stamps[0], error.metres, ".-", **colour)
         for axes, label in ((distance, "distance error (m)"), (heading, "heading error (°)")):
-            axes.set_xticks(range(len(errors)), list(errors), rotation=15, ha="right")
+            axes.set_xticks(range(len(errors)), labels, rotation=15, ha="right")
             axes.set_ylabel(label)
         tracks.set(xlabel="x (m)", ylabel="y (m)", aspect="equal", adjustable="datalim")
         tracks.legend(lines, ["truth", *errors])

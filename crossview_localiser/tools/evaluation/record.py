@@ -1,10 +1,8 @@
-"""What a replay keeps of a drive, and its table of frames."""
+"""What a replay keeps of a drive: every frame's result, and pictures of some."""
 
-import csv
-import io
-import logging
 from collections import Counter
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,14 +16,11 @@ from crossview_localiser.pipeline import pictures
 from crossview_localiser.pipeline.replay import Result
 from crossview_localiser.pipeline.session import Session
 from crossview_localiser.sensors.view import View
-from crossview_localiser.tools.evaluation.trajectory_errors import Errors, compare
+from crossview_localiser.tools.evaluation.trajectory_errors import compare
 
-COLUMNS = (
-    "stamp", "state", "x", "y", "yaw", "var_x", "cov_xy", "var_y", "var_yaw", "segment_ms", "localise_ms",
-    "fit", "motion", "tilt_roll", "tilt_pitch", "guess_x", "guess_y", "guess_yaw", "skipped", "reason",
-    "camera", "z", "roll", "pitch",
-)  # fmt: skip
-_SNAPSHOTS, _BYTES = 150, 6_000_000  # of their pictures, at most
+_SPREAD, _CHANGES, _BYTES = 150, 30, 6_000_000  # snapshots over the drive and where the reason changes; of the first
+_BATCH = 32  # frames that are scored at once, which costs little more than one
+Rivals = list[tuple[Array, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,88 +28,71 @@ class Snapshot:
     index: int
     picture: bytes  # JPEG
     laid: tuple[bytes, MapFrame] | None  # the image on the map at the best guess, as WebP
-    rivals: list[tuple[Array, float]]
+    rivals: Rivals
 
     def __len__(self) -> int:
         return len(self.picture) + (len(self.laid[0]) if self.laid else 0)
 
 
-@dataclass(eq=False)
 class Record:
-    expected: int  # frames
-    results: list[Result] = field(default_factory=list)
-    snapshots: list[Snapshot] = field(default_factory=list)
-    first_views: dict[str, View] = field(default_factory=dict)  # by camera
+    """Snapshots are spread evenly over each camera's frames. The worst frame has one, as have the first new reasons."""
 
-    def add(self, result: Result, view: View | None, session: Session) -> None:
-        """Snapshots are spread evenly, and also taken where the reason changes while few have been."""
-        index, estimate = len(self.results), result.estimate
-        ahead = len(self.snapshots) - index * min(1.0, _SNAPSHOTS / self.expected)
-        is_news = index and cause(self.results[-1]) != cause(result) and ahead < _SNAPSHOTS / 5
+    def __init__(self, expected: int, session: Session, truth: Trajectory | None = None) -> None:
+        self.session, self.truth, self._share = session, truth, _SPREAD / max(expected, 1)
+        self.results: list[Result] = []
+        self.attitudes: list[tuple[float, float] | None] = []
+        self.first_views: dict[str, View] = {}  # by camera, as are the next three
+        self._spread: dict[str, list[Snapshot]] = {}
+        self._causes: dict[str, str] = {}
+        self._counts = Counter[str]()
+        self._changes: list[Snapshot] = []
+        self._suspects: list[tuple[int, View, Rivals]] = []  # the worst frame so far, and those that are not yet scored
+
+    def add(self, result: Result, view: View | None) -> None:
+        index, camera = len(self.results), result.camera
         self.results.append(result)
-        if view and session.site and (ahead <= 0 or is_news or result.camera not in self.first_views):
-            self.first_views.setdefault(result.camera, view)
-            seen = encode(shrink(pictures.overlay(view, estimate, session.site.rocks), 480), ".jpg", 70)
-            laid = pictures.laid_on_map(view, estimate.guess.mean, 256) if estimate.guess else None
-            self.snapshots.append(
-                Snapshot(index, seen, laid and (encode(laid[0], ".webp", 60), laid[1]), session.rivals())
-            )
+        self.attitudes.append(view.attitude if view else None)
+        if view is None:
+            return
+        self.first_views.setdefault(camera, view)
+        spread, frame = self._spread.setdefault(camera, []), (index, view, self.session.rivals())
+        if self._causes.get(camera, cause(result)) != cause(result) and len(self._changes) < _CHANGES:
+            self._changes.append(self._snapshot(*frame))
+        elif len(spread) <= self._counts[camera] * self._share:
+            spread.append(self._snapshot(*frame))
+        self._causes[camera] = cause(result)
+        self._counts[camera] += 1
+        if result.estimate.pose:
+            self._suspects.append(frame)
+        if len(self._suspects) > _BATCH:
+            self._keep_the_worst()
 
-    @property
-    def shown(self) -> list[Snapshot]:
-        return self.snapshots[:: 1 + sum(map(len, self.snapshots)) // _BYTES]
+    def snapshots(self) -> list[Snapshot]:
+        """In the order of their frames, and thinned where they compress badly."""
+        self._keep_the_worst()
+        every = 1 + sum(len(shot) for spread in self._spread.values() for shot in spread) // _BYTES
+        thinned = (shot for spread in self._spread.values() for shot in spread[::every])
+        shots = {shot.index: shot for shot in (*thinned, *self._changes, *(self._snapshot(*f) for f in self._suspects))}
+        return [shots[index] for index in sorted(shots)]
 
-    @property
-    def published(self) -> Trajectory:
-        """Of cameras that expose together, the last has the word."""
-        estimates = (result.estimate for result in self.results)
-        poses = {each.stamp: each.lift.rigid(each.pose.mean) for each in estimates if each.pose}
-        stamps = sorted(poses)
-        return Trajectory(np.array(stamps), np.array([poses[stamp] for stamp in stamps]).reshape(-1, 4, 4))
+    def _keep_the_worst(self) -> None:
+        """That is the one farthest from the truth or, where there is none, the least sure."""
+        frames = {(estimate := self.results[each[0]].estimate).stamp: (each, estimate) for each in self._suspects}
+        poses = {stamp: estimate.pose for stamp, (_, estimate) in sorted(frames.items()) if estimate.pose}
+        badness = {stamp: pose.sigma for stamp, pose in poses.items()}
+        if poses and self.truth:
+            means = np.array([pose.mean for pose in poses.values()])
+            with suppress(CrossviewError):  # the truth has none of these frames
+                errors = compare(Trajectory.from_planar(np.array(list(poses)), means), self.truth)
+                badness = dict(zip(errors.stamps.tolist(), errors.metres.tolist(), strict=True))
+        self._suspects = [frames[max(badness, key=badness.__getitem__)][0]] if badness else []
 
-    @property
-    def reasons(self) -> Counter[str]:
-        """How many frames had no pose for each reason."""
-        return Counter(cause(result) for result in self.results if not result.estimate.pose)
-
-    def errors(self, truth: Trajectory) -> Errors | None:
-        """`None` where there is nothing to score: a truth on another clock must not cost the rest of the report."""
-        try:
-            return compare(published, truth) if len((published := self.published).stamps) else None
-        except CrossviewError as error:
-            logging.getLogger(__name__).warning("not scored: %s", error)
-            return None
-
-    def table(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerows([COLUMNS, *map(_row, self.results)])
-        return text.getvalue()
+    def _snapshot(self, index: int, view: View, rivals: Rivals) -> Snapshot:
+        estimate, site = self.results[index].estimate, self.session.site
+        seen = encode(shrink(pictures.overlay(view, estimate, site.rocks if site else None), 480), ".jpg", 70)
+        laid = pictures.laid_on_map(view, estimate.guess.mean, 256) if estimate.guess else None
+        return Snapshot(index, seen, laid and (encode(laid[0], ".webp", 60), laid[1]), rivals)
 
 
 def cause(result: Result) -> str:
     return result.skipped or result.estimate.cause
-
-
-def _row(result: Result) -> list[str]:
-    estimate, unknown = result.estimate, [np.nan] * 7
-    pose, guess = estimate.pose, estimate.guess
-    return [
-        f"{estimate.stamp:.6f}",
-        estimate.state,
-        *(f"{value:.6f}" for value in (pose.mean if pose else unknown[:3])),
-        *(f"{value:.6g}" for value in (pose.covariance[[0, 0, 1, 2], [0, 1, 1, 2]] if pose else unknown[:4])),
-        *(f"{value:.2f}" for value in (result.segment_ms, result.localise_ms, estimate.ratio)),
-        estimate.motion,
-        *(f"{value:.4f}" for value in estimate.tilt or unknown[:2]),
-        *(f"{value:.6f}" for value in (guess.mean if guess else unknown[:3])),
-        _as_text(result.skipped),
-        _as_text(estimate.reason),
-        _as_text(result.camera),
-        *(f"{value:.6f}" for value in (estimate.lift.values if pose else unknown[:3])),
-    ]
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -13,6 +13,7 @@ from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.tools.evaluation.alignment import Similarity, even_samples, icp, length, umeyama
 
 _Y_TO_Z = se3.transform(se3.rotation(-np.pi / 2, 0, 0), np.zeros(3))
+_PERIOD, _STEPS = 1.0, 4  # the likeliest seconds between frames, and the fewest steps that can show a longer period
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +25,14 @@ class Errors:
     radians: Array | None  # of heading, where the truth has one
     truth_length: float
     scale: float
+    coverage: float | None  # the share of the truth's time that has a pose; unknown where the two cannot be paired
     spatial: Array | None = None  # (n, 2) metres of height and radians of whole rotation, where both have them
 
     def summary(self) -> dict[str, float | None]:
         rmse = float(np.sqrt(np.mean(self.metres**2)))
         figures: dict[str, float | None] = {
             "poses": len(self.metres),
+            "coverage": self.coverage,
             "median_m": float(np.median(self.metres)),
             "rmse_m": rmse,
             "max_m": float(self.metres.max()),
@@ -46,9 +49,10 @@ class Errors:
 
     def __str__(self) -> str:
         turn = "" if self.radians is None else f" and {np.degrees(np.median(self.radians)):.2f}°"
+        share = "" if self.coverage is None else f" that cover {self.coverage:.0%} of the drive"
         return (
             f"median error {100 * np.median(self.metres):.1f} cm{turn}, "
-            f"worst {100 * self.metres.max():.1f} cm, over {len(self.metres)} poses"
+            f"worst {100 * self.metres.max():.1f} cm, over {len(self.metres)} poses{share}"
         )
 
 
@@ -85,7 +89,21 @@ def compare(estimate: Trajectory, truth: Trajectory, align: str = "none") -> Err
     if truth.oriented and align == "none" and np.ptp(estimate.poses[:, 2], axis=0).any():
         turns = Rotation.from_matrix(poses[:, :3, :3] @ matched[:, :3, :3].transpose(0, 2, 1))
         spatial = np.column_stack([np.abs(poses[:, 2, 3] - matched[:, 2, 3]), turns.magnitude()])
-    return Errors(stamps, metres, radians if truth.oriented else None, length(path), fit.scale, spatial)
+    coverage = _coverage(estimate, truth, align != "icp")
+    return Errors(stamps, metres, radians if truth.oriented else None, length(path), fit.scale, coverage, spatial)
+
+
+def _coverage(estimate: Trajectory, truth: Trajectory, is_paired: bool) -> float | None:
+    """A pose stands until the next frame is due. A trajectory does not say when that is, so its usual steps do."""
+    if not (estimate.timed and truth.timed and len(truth.stamps) > 1):
+        return 1.0 if is_paired else None
+    steps = np.diff(stamps := estimate.stamps)
+    # Gaps make the long steps too long, and cameras that expose nearly together make the short ones too short.
+    usual = np.quantile(steps, [0.25, 0.75]) if len(steps) >= _STEPS else (0.0, steps.min(initial=_PERIOD))
+    period = np.clip(_PERIOD, *usual)
+    ends = np.append(np.where(steps <= 1.5 * period, stamps[1:], stamps[:-1] + period), stamps[-1] + period)
+    first, last = truth.stamps[[0, -1]] + (0.0 if is_paired else stamps[0] - truth.stamps[0])
+    return round(float((ends.clip(first, last) - stamps.clip(first, last)).sum() / (last - first)), 6)
 
 
 def _has_y_upright(truth: Trajectory) -> bool:
