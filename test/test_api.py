@@ -38,7 +38,7 @@ def test_the_example_in_the_manual_gives_the_poses_of_replay(crossview, drive, t
     poses = np.array([line[1:] for line in printed if line[0] == "tracking"], float)
     assert len(poses) > 10
     replayed = [[row["x"], row["y"], row["yaw"]] for row in rows if row["state"] == "tracking"]
-    assert poses == pytest.approx(np.array(replayed, float), abs=1e-4)
+    assert poses == pytest.approx(np.array(replayed, float), abs=5e-4)  # the mount is rounded on its way
 
 
 def test_a_hint_a_reused_buffer_bad_input_and_a_restart_leave_the_drive_on_track(opened, images):

@@ -51,8 +51,8 @@ function drawMap() {
   ];
   const images = [data.maps[byId("rocks")?.checked ? 1 : 0], byId("laid").checked && shot.laid].filter(Boolean).map(image);
   return Plotly.react("map", traces.filter(Boolean), {
-    images, dragmode: "pan", plot_bgcolor: "#303030", margin: { l: 45, r: 5, t: 5, b: 40 },
-    legend: { orientation: "h", y: 1, yanchor: "bottom", uirevision: "kept" },
+    images, dragmode: "pan", plot_bgcolor: "#303030", margin: { l: 45, r: 5, t: 28, b: 40 },
+    legend: { orientation: "h", y: 0, yref: "container", yanchor: "bottom", uirevision: "kept" },
     xaxis: { ...axis("x (m)"), ...kept("map", "xaxis", { range: [...X_RANGE] }) },
     yaxis: { ...axis("y (m)"), ...kept("map", "yaxis", { range: [...Y_RANGE] }), scaleanchor: "x" },
   }, { ...CONFIG, scrollZoom: true, doubleClick: "reset" });
@@ -84,7 +84,7 @@ function show(next = shot) {
   shot = next;
   byId("slider").value = data.shots.indexOf(nearest(data.shots, "frame", shot.frame));
   byId("picture").src = shot.picture ?? "data:,";
-  byId("picture").alt = shot.picture ? "The camera's image" : "No picture of this frame was kept.";
+  byId("seen").classList.toggle("bare", !shot.picture);
   byId("caption").textContent = `Frame ${shot.frame}, at ${shot.seconds} s: ${shot.text}`;
   return Promise.all([drawMap(), drawPlots()]);
 }
