@@ -84,7 +84,9 @@ def test_a_track_on_mars_names_its_body_and_is_cut_at_the_antimeridian(crossview
     place = {"crs": crs, "transform": Affine(frame.resolution, 0, left, 0, -frame.resolution, top), "dtype": "uint8"}
     with rasterio.open(tmp_path / "map.tif", "w", "GTiff", frame.width, frame.height, 3, **place) as out:
         out.write(image.transpose(2, 0, 1))
-    crossview("replay", bag, "--map", tmp_path / "map.tif", "--out", run := tmp_path / "run")
+    crossview(
+        "replay", bag, "--map", tmp_path / "map.tif", "--out", run := tmp_path / "run", "--set=measurement=birdseye"
+    )
     named = CRS.from_user_input(json.loads((run / "track.geojson").read_text())["crs"]["properties"]["name"])
     assert named.to_dict()["R"] == MARS
     lines = features(run, "track")[0]["geometry"]["coordinates"]
@@ -92,7 +94,7 @@ def test_a_track_on_mars_names_its_body_and_is_cut_at_the_antimeridian(crossview
     assert all(np.ptp(line, axis=0).max() < 1 for line in lines)
     assert projected(lines[0][:1], named, crs)[0] == pytest.approx(TRUTH[0] - (west, 0), abs=0.1)
 
-    crossview("replay", bag, "--map", drive / "map.yaml", "--out", run)
+    crossview("replay", bag, "--map", drive / "map.yaml", "--out", run, "--set=measurement=birdseye")
     assert not (run / "track.geojson").exists()
     assert np.isnan(columns(run, "latitude", "smoothed_longitude")).all()
 

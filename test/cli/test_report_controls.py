@@ -85,18 +85,18 @@ def is_on_screen(page, selector):
     return box["y"] >= 0 and box["y"] + box["height"] <= page.viewport_size["height"]
 
 
-def test_the_first_zoom_outlasts_the_slider_and_a_double_click_undoes_it(page):
+def test_the_first_zoom_outlasts_the_slider_and_the_reset_button_undoes_it(page):
     page.uncheck("#laid")
     whole, middle = pixels(page, "map"), on_map(page, DRIVE.planar[80, :2])
+    left = page.evaluate("byId('map').layout.xaxis.range[0]")
     page.mouse.move(*middle)
     page.mouse.wheel(0, -300)
-    page.wait_for_function("() => byId('map').layout.xaxis.range[0] > X_RANGE[0]")
+    page.wait_for_function("(left) => byId('map').layout.xaxis.range[0] > left", arg=left)
     zoomed = pixels(page, "map")
     assert changed(whole, zoomed) > 0.05
     page.fill("#slider", "3")
     assert 0 < changed(zoomed, pixels(page, "map")) < 0.01
-    page.mouse.dblclick(*on_map(page, DRIVE.planar[80, :2]))
-    page.wait_for_function("() => byId('map').layout.xaxis.range[0] <= X_RANGE[0]")
+    page.click("#map [data-title='Reset axes']")
     assert changed(whole, pixels(page, "map")) < 0.01
     page.check("#laid")
 

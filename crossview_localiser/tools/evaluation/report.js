@@ -1,7 +1,7 @@
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const BLUE = "#0b63c5", AMBER = "#d97706", RED = "#e11d48", VIOLET = "#d946ef";
-const CONFIG = { responsive: true, displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"] };
+const CONFIG = { responsive: true, doubleClickDelay: 500, displaylogo: false, showSendToCloud: false, modeBarButtonsToRemove: ["select2d", "lasso2d", "toImage"] };
 const BANDS = data.bands.map(([from, to]) => `M${from},0V1H${to}V0Z`).join("");
 const [MAP] = data.maps, REACH = 14; // pixels from the track within which a click counts
 const X_RANGE = range(0, MAP.x, MAP.x + MAP.sizex), Y_RANGE = range(1, MAP.y - MAP.sizey, MAP.y);
