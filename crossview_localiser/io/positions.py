@@ -7,8 +7,9 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.io.stamps import refuse_gps_time, stamps_of, to_seconds
 from crossview_localiser.io.tables import Row, Table
-from crossview_localiser.io.trajectories import named_columns, stamps_of, to_seconds
+from crossview_localiser.io.trajectories import named_columns
 
 _DEGREES = r"(.*_)?lat(itude)?(_deg\w*)?", r"(.*_)?(lon|lng|long|longitude)(_deg\w*)?"
 _GRID = r"(.*_)?east(ing)?", r"(.*_)?north(ing)?"
@@ -27,13 +28,14 @@ def positions_in(table: Table) -> Positions | None:
     if first is None:
         return None
     above = [row for row in table.head if row.line < first.line and len(row.cells) >= 3]
+    refuse_gps_time(table, above)
     for header in reversed(above):
         found = named_columns(header)
         degrees, grid = _pair(header, _DEGREES), _pair(header, _GRID) or found["x"][:1] + found["y"][:1]
         if found["time"] and (degrees or (len(grid) == 2 and not any(found[f"q{axis}"] for axis in "xyzw"))):
             if found["qw"] and len(grid) == 2:
                 return None
-            return _named(table, header, found["time"][0], degrees or grid, bool(degrees))
+            return _named(table, header, degrees or grid, bool(degrees))
     if len(first.cells) > 4 or any(
         len(row.cells) > 4 for row in table.head if row.line > first.line and not row.comment
     ):
@@ -52,7 +54,7 @@ def _pair(header: Row, forms: tuple[str, str]) -> list[int]:
     return found if -1 not in found else []
 
 
-def _named(table: Table, header: Row, time: int, columns: list[int], in_degrees: bool) -> Positions:
+def _named(table: Table, header: Row, columns: list[int], in_degrees: bool) -> Positions:
     """Rows with no fix, which receivers log as empty, NaN or zero, are left out."""
     if in_degrees and (unit := header.unit(columns[0])) and not unit.startswith(("deg", "°", "dd")):
         raise CrossviewError(f"the latitudes of {table.name} are in {unit!r}: give decimal degrees")
@@ -65,7 +67,7 @@ def _named(table: Table, header: Row, time: int, columns: list[int], in_degrees:
         and row.cells[columns[0]].lower() not in ("", "nan")
     ]
     points = np.array([[table.number(row, n) for n in columns] for row in rows]).reshape(-1, 2)
-    stamps = stamps_of(table, header, time, lambda n: np.array([table.number(row, n) for row in rows]))
+    stamps = stamps_of(table, header, lambda n: np.array([table.number(row, n) for row in rows]))
     if in_degrees:
         return Positions(stamps[points.any(axis=1)], points[points.any(axis=1)], True)
     return Positions(stamps, points * table.metres(header, columns), False)

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,24 +12,29 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry import se3
 from crossview_localiser.geometry.trajectory import Trajectory
-from crossview_localiser.io import units
 from crossview_localiser.io.files import natural_order, write_atomically
+from crossview_localiser.io.stamps import refuse_gps_time, stamps_in_names, stamps_of, time_columns, to_seconds
 from crossview_localiser.io.tables import Row, Table
 
 # What TUM, EuRoC, `rostopic echo -p` and people call each column.
 _COLUMNS = {
-    "time": r"t|ts|(.*_)?(time|stamp|timestamp)|sec|secs|seconds",
     **{axis: rf"((t|p|pos|trans|p_.*_|.*position|.*translation)_?)?{axis}" for axis in "xyz"},
     **{f"q{axis}": rf"(q|r|quat|rot|q_.*_|.*quaternion|.*orientation|.*rotation)_?{axis}" for axis in "xyzw"},
 }
-_UNIX = 1e9, 2.0**31  # seconds: from 2001 until ROS's stamps run out
 
 
 def read_trajectory(path: Path) -> Trajectory:
-    return trajectory_in(Table(path, "trajectory"))
+    return poses_in(Table(path, "trajectory"))
+
+
+def poses_in(table: Table) -> Trajectory:
+    if not (trajectory := trajectory_in(table)).oriented:
+        raise CrossviewError(f"every quaternion of {table.name} is zero, and whole poses are needed here")
+    return trajectory
 
 
 def trajectory_in(table: Table) -> Trajectory:
+    """Positions alone, where every quaternion is zero."""
     data = (
         row for row in table.head if not row.comment and sum(map(row.has_number, range(min(len(row.cells), 99)))) > 3
     )
@@ -41,6 +47,7 @@ def trajectory_in(table: Table) -> Trajectory:
         first, above = broken[0], above[: above.index(broken[0])]
     if len(first.cells) >= 10 and first.cells[0].isdigit() and re.search(r"\.[a-zA-Z]\w+$", first.cells[-1]):
         return _colmap(table, [row for row in table.rows(first.line - 1) if not row.has_number(-1)])
+    refuse_gps_time(table, above)
     if header := _header(table, above, first):
         return _named(table, header, first)
     if len(first.cells) == 12:
@@ -48,10 +55,17 @@ def trajectory_in(table: Table) -> Trajectory:
     if len(first.cells) != 8:
         raise CrossviewError(
             f"line {first.line} of {table.name} has {len(first.cells)} values; TUM has 8 a line, KITTI 12, and any "
-            f"other table needs a header with {', '.join(_COLUMNS)}"
+            f"other table needs a header with time, {', '.join(_COLUMNS)}"
         )
     lines, values = _values(table, first, list(range(8)))
-    return _poses(table, lines, to_seconds(values[:, 0]), values[:, 1:4], values[:, 4:])
+    trajectory = _poses(table, lines, to_seconds(values[:, 0]), values[:, 1:4], values[:, 4:])
+    if trajectory.oriented and _has_w_first(values[:, 1:4], values[:, 4:]):
+        header = table.separator.join(("time", "x", "y", "z", "qw", "qx", "qy", "qz"))
+        raise CrossviewError(
+            f"the quaternions of {table.name} follow its path only with w first, and TUM has w last: "
+            f"name the columns in a first line, such as {header!r}"
+        )
+    return trajectory
 
 
 def write_tum(path: Path, trajectory: Trajectory) -> None:
@@ -65,30 +79,13 @@ def tum_text(trajectory: Trajectory) -> str:
     )
 
 
-def stamps_in_names(names: list[str]) -> Array | None:
-    """The times that files are named by, in seconds; `None` where the names are counts or dates."""
-    stems = [Path(name).stem for name in names]
-    if not all(re.fullmatch(r"\d+(\.\d+)?", stem) for stem in stems):
-        return None
-    stamps = to_seconds(np.array(stems, dtype=float))
-    earliest = 0.0 if all("." in stem for stem in stems) else _UNIX[0]
-    return stamps if earliest <= stamps.min() and stamps.max() < _UNIX[1] else None
-
-
-def to_seconds(stamps: Array) -> Array:
-    """Unix times may come in milli-, micro- or nanoseconds."""
-    return np.asarray(stamps / 1000.0 ** sum(np.median(stamps) > limit for limit in (1e11, 1e14, 1e17)))
-
-
 def named_columns(header: Row) -> dict[str, list[int]]:
     names = header.words
     found = {role: [n for n, name in enumerate(names) if re.fullmatch(form, name)] for role, form in _COLUMNS.items()}
     run = next((n for n in range(len(names) - 3) if n > 2 and names[n : n + 4] in (list("xyzw"), list("wxyz"))), None)
     if run is not None and "x" in names[:run]:  # a position, and then a quaternion with the same letters
         found |= {f"q{names[n]}": [n] for n in range(run, run + 4)}
-    # A message's own stamp counts, not the time at which it was recorded.
-    found["time"] = [n for n in found["time"] if "stamp" in names[n]] or found["time"]
-    return found
+    return {"time": time_columns(header)} | found
 
 
 def _header(table: Table, above: list[Row], first: Row) -> Row | None:
@@ -118,16 +115,8 @@ def _named(table: Table, header: Row, first: Row) -> Trajectory:
     def column(n: int) -> Array:
         return values[:, 0] if n == columns[0] else _values(table, first, [*columns, n], len(header.cells))[1][:, -1]
 
-    stamps = stamps_of(table, header, columns[0], column)
+    stamps = stamps_of(table, header, column)
     return _poses(table, lines, stamps, values[:, 1:4] * table.metres(header, columns[1:4]), values[:, 4:])
-
-
-def stamps_of(table: Table, header: Row, time: int, column: Callable[[int], Array]) -> Array:
-    """Seconds, from the column of times and any of nanoseconds beside it."""
-    unit = table.scale(header, time, units.SECONDS)
-    stamps = column(time) * unit if unit else to_seconds(column(time))
-    fractions = (n for n, name in enumerate(header.names) if re.fullmatch(r"(.*\W)?n(ano)?secs?", name))
-    return stamps if (fraction := next(fractions, None)) is None else stamps + 1e-9 * column(fraction)
 
 
 def _values(table: Table, first: Row, columns: list[int], widest: int = 0) -> tuple[list[int], Array]:
@@ -161,7 +150,30 @@ def _is_cut_short(last: Row, previous: Row) -> bool:
 def _poses(table: Table, lines: list[int], stamps: Array, positions: Array, xyzw: Array) -> Trajectory:
     if len(stamps) > 3 * (distinct := len(np.unique(stamps))):
         raise CrossviewError(f"{table.name} has {distinct} different times for {len(stamps)} poses: were they rounded?")
+    if not xyzw.any():  # as a total station's or a GNSS receiver's are published
+        return replace(Trajectory.from_parts(stamps, positions, np.eye(3)), oriented=False)
     return Trajectory.from_parts(stamps, positions, _rotations(table, lines, xyzw))
+
+
+def _has_w_first(positions: Array, quaternions: Array) -> bool:
+    """Whether the body travels as a vehicle does when w is taken to be first, and not when it is taken to be last."""
+    every = 1 + len(positions) // 200
+    steps, quaternions = np.diff(positions[::every], axis=0), quaternions[::every][:-1]
+    if np.count_nonzero(steps.any(axis=1)) < 8:
+        return False
+    last, first = (se3.from_quaternion(np.roll(quaternions, shift, axis=1)) for shift in (0, -1))
+    as_last, as_first = (np.einsum("nij,ni->nj", turns, steps) for turns in (last, first))
+
+    def spread(travel: Array) -> float:
+        """The share of the travel that is off its main axis."""
+        return float(1 - np.linalg.eigvalsh(travel.T @ travel)[-1] / np.square(travel).sum())
+
+    def ahead(travel: Array) -> float:
+        return float(travel[:, 0].sum() / np.linalg.norm(travel, axis=1).sum())
+
+    # On a path that bends, the true order keeps the travel along one axis of the body, however a sensor is mounted.
+    bends = 3 * spread(as_first) + 0.01 < min(spread(as_last), spread(steps))
+    return bends or (first[:, 2, 2].mean() > 0.9 and ahead(as_first) > max(0.95, ahead(as_last) + 0.01))
 
 
 def _rotations(table: Table, lines: list[int], xyzw: Array) -> Array:

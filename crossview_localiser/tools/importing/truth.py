@@ -13,7 +13,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.io.motive import MAX_BYTES, is_motive, read_motive
 from crossview_localiser.io.tables import Table
-from crossview_localiser.io.trajectories import trajectory_in
+from crossview_localiser.io.trajectories import poses_in
 from crossview_localiser.tools.importing import mocap
 
 
@@ -34,7 +34,7 @@ def read_truth(tracking: Tracking, footage: Iterator[tuple[float, Array]]) -> tu
     if is_motive(table := Table(tracking.path, "pose file", MAX_BYTES)):
         markers = read_motive(table, tracking.body)
     else:
-        markers = trajectory_in(table)
+        markers = poses_in(table)
         markers.poses[:, :3, 3] *= tracking.scale
     if not markers.timed:
         raise CrossviewError(f"{tracking.path} has no timestamps")
