@@ -1,5 +1,6 @@
 """`sensor_msgs` images to pixels, by one path with and without ROS."""
 
+import re
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +14,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.images import check_size, decompress
 
 _UNTYPED = {"8UC1": "mono8", "8UC3": "bgr8", "8UC4": "bgra8", "16UC3": "bgr16"}
+_VIDEO = r"26[456]|hevc|avc|av1|vp[89]|theora"
 
 
 def message_pixels(message: Any) -> Array:
@@ -20,7 +22,12 @@ def message_pixels(message: Any) -> Array:
     if hasattr(message, "format"):
         if "compressedDepth" in message.format:
             raise CrossviewError("the image holds depth, not a picture")
-        pixels, original = decompress(bytes(message.data), "the image"), message.format.split(";")[0].strip()
+        if re.search(_VIDEO, message.format.lower()):
+            raise CrossviewError(
+                f"the image's format is {message.format!r}, which is video: decode it to raw, JPEG or PNG images first"
+            )
+        pixels = decompress(bytes(message.data), f"the image of the format {message.format!r}")
+        original = message.format.split(";")[0].strip()
         return _to_colour(pixels, original) if original.startswith("bayer") and pixels.ndim == 2 else pixels
     encoding = _UNTYPED.get(message.encoding, message.encoding)
     if encoding in ("16UC1", "32FC1"):

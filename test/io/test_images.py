@@ -75,7 +75,8 @@ def test_compressed_images(form, pixels, suffix):
         (raw(RGB, "32FC1"), "depth"),
         (raw(RGB, "rgb8", height=10**7), "limit"),
         (raw(RGB, "rgb8", height=0), "12x0"),
-        (SimpleNamespace(format="jpeg", data=b"noise"), "not a picture"),
+        (SimpleNamespace(format="jpeg", data=b"noise"), "'jpeg' is not a picture"),
+        (SimpleNamespace(format="h264", data=b"\0\0\0\1"), "'h264', which is video"),
         (SimpleNamespace(format="png", data=encode(RGB)[:60]), "damaged|not a picture"),
     ],
 )

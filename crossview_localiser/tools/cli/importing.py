@@ -14,7 +14,11 @@ def add_commands(commands: options.Commands) -> None:
     parser.add_argument("footage", type=Path, metavar="VIDEO_OR_FOLDER")
     parser.add_argument("--out", type=Path, required=True, metavar="BAG")
     parser.add_argument("--rate", type=options.positive, default=10.0, help="frames a second to keep, at most")
-    parser.add_argument("--fps", type=options.positive, default=1.0, help="of a folder whose names are not times")
+    parser.add_argument(
+        "--fps",
+        type=options.positive,
+        help="of a video with no times, or of a folder whose names are none (default: 1)",
+    )
     parser.add_argument("--storage", choices=("mcap", "sqlite3"), default="mcap", help="Humble plays only sqlite3")
     parser.add_argument("--poses", type=Path, metavar="CSV", help="a Motive export or TUM poses, for BAG/truth.tum")
     parser.add_argument("--body", default="", help="the rigid body, where Motive tracked several")
