@@ -1,5 +1,6 @@
 """What a `CameraInfo` says of a camera. Calibration files are read into the same fields."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,8 +11,11 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.camera import Camera
 
-_RADIAL_TANGENTIAL = ("", "none", "radtan", "plumb_bob", "rational_polynomial", "radial-tangential", "brown_conrady")
-_FISHEYE = ("equidistant", "equi", "fisheye", "kannala_brandt")
+# The names that drivers and tools give each lens model, in lower case and without separators.
+_MODELS = {
+    "plumb_bob": r"|none|pinhole|(full)?opencv|radtan\d?|radialtangential|plumbbob|rationalpolynomial|brown(conrady)?",
+    "equidistant": r"equi(distant)?|(opencv)?fisheye|kannalabrandt\d?|kb4",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,12 @@ class Calibration:
         return cls(camera, rectification.T if rectified else np.eye(3), offset)
 
 
+def lens_model(name: str) -> str:
+    """`plumb_bob` or `equidistant` for any of their names, and otherwise the name itself."""
+    plain = re.sub(r"[\W_]", "", name.lower())
+    return next((model for model, names in _MODELS.items() if re.fullmatch(names, plain)), name)
+
+
 def _matrix(name: str, values: Any, columns: int) -> Array:
     matrix = np.array(values, dtype=float)
     if matrix.size not in (0, 3 * columns) or not np.isfinite(matrix).all():
@@ -69,10 +79,10 @@ def _matrix(name: str, values: Any, columns: int) -> Array:
 
 def _lens(name: str, distortion: Any) -> tuple[str, tuple[float, ...]]:
     """Drivers pad the coefficients with zeros, and call OpenCV's whole series `plumb_bob`."""
-    name, values = name.strip().lower(), tuple(np.array(distortion, dtype=float).ravel().tolist())
-    if name in _FISHEYE:
+    name, values = lens_model(name), tuple(np.array(distortion, dtype=float).ravel().tolist())
+    if name == "equidistant":
         return "equidistant", values if any(values[4:]) else values[:4]
-    if name not in _RADIAL_TANGENTIAL:
+    if name != "plumb_bob":
         return name, values
     if any(values[12:]):
         raise CrossviewError("the lens model has a tilted sensor, which is not supported: rectify the images")

@@ -1,4 +1,4 @@
-"""Calibration files: ROS's, OpenCV's and Kalibr's, and a `CameraInfo` as `topic echo` prints it."""
+"""Calibration files: ROS's, OpenCV's, Kalibr's, VINS's and ORB-SLAM's, and a `CameraInfo` as `topic echo` prints it."""
 
 import re
 from pathlib import Path
@@ -9,9 +9,10 @@ import numpy as np
 import yaml
 
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.geometry.calibration import Calibration
+from crossview_localiser.geometry.calibration import Calibration, lens_model
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.io.files import read_bytes, write_atomically
+from crossview_localiser.io.parameters import flatten
 from crossview_localiser.io.text import MAX_BYTES, read_yaml
 
 # Each field's names, in lower case and without separators.
@@ -27,6 +28,12 @@ _NAMES = {
     **{name: name.replace("_", "") for name in ("roi", "binning_x", "binning_y", "camera_model", "fisheye_model")},
 }
 _FIELDS = {name: field for field, names in _NAMES.items() for name in names.split()}
+# The same for a file that names each number, in any group. VINS's fisheye has names of its own.
+_NUMBERS = r"f[xy]|c[xy]|[kps]\d|xi|skew|width|height|model"
+_SYNONYMS = {
+    **{"mu": "fx", "mv": "fy", "u0": "cx", "v0": "cy", "imagewidth": "width", "imageheight": "height"},
+    **dict.fromkeys(("type", "modeltype", "cameramodel", "distortionmodel"), "model"),
+}
 
 
 def read_calibration(path: Path, rectified: bool = False) -> Calibration:
@@ -36,7 +43,7 @@ def read_calibration(path: Path, rectified: bool = False) -> Calibration:
             if len(cameras) > 1:
                 raise CrossviewError(f"it holds {', '.join(cameras)}: keep only the camera that took the images")
             content = content[cameras[0]]
-        return _calibration(_fields(content), rectified)
+        return _calibration(_named_numbers(content) or _fields(content), rectified)
     except KeyError as error:
         raise CrossviewError(f"the calibration {path} has no {error}") from error
     except (TypeError, ValueError, AttributeError, OverflowError, CrossviewError) as error:
@@ -65,10 +72,42 @@ def _read_xml(path: Path) -> dict[str, Any]:
     return {name: found[0] if len(found) == 1 else found for name, found in words.items()}
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _named_numbers(content: dict[str, Any]) -> dict[str, Any] | None:
+    """The fields of a file that gives fx, fy, cx and cy one by one, and no matrix."""
+    entries = [(_plain(name.rpartition(".")[2]), name, value) for name, value in flatten(content)]
+    entries = [(_SYNONYMS.get(key, key), name, value) for key, name, value in entries]
+    entries = [entry for entry in entries if re.fullmatch(_NUMBERS, entry[0])]
+    named = {key: value for key, _, value in reversed(entries)}
+    if "camera_matrix" in map(_FIELDS.get, map(_plain, content)) or not named.keys() & {"fx", "xi"}:
+        return None
+    if twice := [name for key, name, value in entries if value != named[key] and key != "model"]:
+        raise CrossviewError(f"it also gives {twice[0]}: keep only the camera that took the images")
+    models = {lens_model(str(value)) for key, _, value in entries if key == "model"}
+    if unknown := models - {"plumb_bob", "equidistant"} or [key for key in ("xi", "skew") if float(named.get(key, 0))]:
+        raise CrossviewError(f"its lens model has {min(unknown)}, which is not supported: calibrate as a pinhole")
+    fields = {
+        "camera_matrix": [named[key] for key in ("fx", "fy", "cx", "cy")],
+        "size": (named["width"], named["height"]),
+    }
+    if not any(re.fullmatch(r"[kp]\d", key) for key in named):
+        return _fields(content) | fields
+    order = ["k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6", "s1", "s2", "s3", "s4"]
+    if "equidistant" in models:
+        order = [f"k{n + ('k1' not in named)}" for n in range(1, 5)]  # VINS counts from k2
+    elif "k4" in named and "p1" not in named:
+        raise CrossviewError("k1 to k4 alone fit two lens models: add distortion_model: equidistant, or p1 and p2")
+    model = "equidistant" if "equidistant" in models else "plumb_bob"
+    return fields | {"distortion_model": model, "distortion_coefficients": [named.get(key, 0) for key in order]}
+
+
 def _fields(content: dict[str, Any]) -> dict[str, Any]:
     fields, others = dict[str, Any](), []
     for name, value in content.items():
-        field = _FIELDS.get(plain := re.sub(r"[\W_]", "", name.lower()))
+        field = _FIELDS.get(plain := _plain(name))
         value = value["data"] if isinstance(value, dict) and field and field != "roi" else value
         if field and value is not None and fields.setdefault(field, value) != value:
             raise CrossviewError(f"it gives {field} twice, the second time as {name}")

@@ -1,5 +1,7 @@
 """One camera's calibration, from a file or from its CameraInfo, and which of its pixels show the site."""
 
+import logging
+import re
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,12 +20,16 @@ from crossview_localiser.sensors.mounting import is_offset
 from crossview_localiser.sensors.transforms import TransformTree
 from crossview_localiser.settings import CameraSettings
 
+_SECOND_OF_A_PAIR = r"right|stereo|infra2|fisheye2|cam1"
+
 
 class Lens:
     def __init__(self, settings: CameraSettings, name: str, image_topic: str, tree: TransformTree) -> None:
         """`name` is the group of its settings."""
         self._settings, self._name, self._tree = settings, name, tree
         self._rectified = "_rect" in image_topic if settings.rectified is None else settings.rectified
+        self._is_paired = bool(re.search(_SECOND_OF_A_PAIR, f"{image_topic} {Path(settings.calibration).name}".lower()))
+        self._has_warned = False
         self._from_file = (
             read_calibration(Path(settings.calibration), self._rectified) if settings.calibration else None
         )
@@ -57,7 +63,7 @@ class Lens:
         if self._settings.model == "equirectangular":
             return None
         if found := self._from_file or self._from_info.get(frame):
-            return found
+            return self._without_false_baseline(found, frame) if found.offset.any() else found
         for named, found in self._from_info.items():
             if not (named and frame) or is_offset(self._tree, named, frame, np.inf, found.offset):
                 return found
@@ -67,6 +73,22 @@ class Lens:
                 f"camera's own CameraInfo topic, or {self._advice}"
             )
         return None
+
+    def _without_false_baseline(self, found: Calibration, frame: str) -> Calibration:
+        """Gazebo puts a baseline in a single camera's P. A real one shows in the camera's name, in R or in TF too."""
+        ends = (pair for other in self._tree.frames for pair in ((frame, other), (other, frame)))
+        is_rectified_pair = not np.allclose(found.offset[1:], 0, atol=1e-6)
+        if self._is_paired or is_rectified_pair or any(is_offset(self._tree, *e, np.inf, found.offset) for e in ends):
+            return found
+        if not self._has_warned:
+            self._has_warned = True
+            logging.getLogger(__name__).warning(
+                "the %s's P has a baseline of %.3f m, which is not used, as nothing else shows a stereo pair: "
+                "if it is a pair's second camera, give it its own frame in TF",
+                self._name,
+                found.offset[0],
+            )
+        return replace(found, offset=np.zeros(3))
 
     @property
     def _advice(self) -> str:

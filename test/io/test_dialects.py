@@ -18,9 +18,11 @@ from crossview_localiser.io.calibration import read_calibration
 from crossview_localiser.io.footage import read_footage
 from crossview_localiser.io.markers import read_markers
 from crossview_localiser.io.motive import is_motive, read_motive
+from crossview_localiser.io.positions import positions_in
+from crossview_localiser.io.stamps import stamps_in_names
 from crossview_localiser.io.tables import Table
 from crossview_localiser.io.text import read_yaml
-from crossview_localiser.io.trajectories import read_trajectory, stamps_in_names, tum_text
+from crossview_localiser.io.trajectories import read_trajectory, trajectory_in, tum_text
 from crossview_localiser.settings import Settings, read_parameters
 
 PATH = Trajectory.from_planar(1.7e9 + np.arange(3) / 4, np.array([[0.5, 0, 0.3], [1, 0.5, 1], [2, 2, -3.0]]))
@@ -144,6 +146,68 @@ def test_doubtful_trajectories(text, cause, saved):
         read_trajectory(saved(text))
 
 
+@pytest.mark.parametrize(
+    ("names", "order"),
+    [
+        ("Time,header.stamp.secs,header.stamp.nsecs", "0sn"),
+        ("time,header_stamp_sec,header_stamp_nanosec", "0sn"),
+        ("__time,/gt/header/stamp/nanosec,/gt/header/stamp/sec", "0ns"),
+        ("time,secs,nsecs", "0sn"),
+        ("stamp,nsec", "tn"),
+        ("time,nsec", "sn"),
+    ],
+)
+def test_the_parts_of_a_stamp_are_added_to_each_other_and_to_no_other_time(names, order, saved):
+    poses = read_trajectory(saved(table(f"{names},x,y,z,qx,qy,qz,qw", f"{order}xyzijkw")))
+    positions = positions_in(Table(saved(table(f"{names},x,y", f"{order}xy")), "truth"))
+    assert_allclose([poses.stamps, positions.stamps], [PATH.stamps] * 2, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "% program : RTKLIB\n%  GPST  latitude(deg) longitude(deg)  height(m) Q\n2387 377618.0 45.1 15.0 100.0 1\n",
+        "%  GPST  x-ecef(m) y-ecef(m) z-ecef(m) Q\n2025/10/09 08:53:38.000 4352104.1 1166142.9 4499209.3 1\n",
+        "GPS week,TOW (s),lat,lon\n2387,377618.0,45.1,15.0\n",
+    ],
+)
+def test_gps_time_is_refused_by_name(text, saved):
+    for read in (positions_in, trajectory_in):
+        with pytest.raises(CrossviewError, match="GPS time"):
+            read(Table(saved(text), "truth"))
+
+
+@pytest.mark.parametrize(
+    ("start", "turn", "mount"),
+    [(0, 2, (0, 0, 0)), (3, -0.5, (0, 0, 0)), (1, 0, (0, 0, 0)), (0, 2, (-1.9, 0, -1.57)), (0, 6, (3.14, 0, 0))],
+    ids=["bend", "westwards", "straight", "optical", "z-down"],
+)
+def test_a_quaternion_with_w_first_needs_a_header(start, turn, mount, saved):
+    yaws = start + np.linspace(0, turn, 40)
+    path = Trajectory.from_planar(np.arange(40.0), np.c_[np.cos(yaws).cumsum(), np.sin(yaws).cumsum(), yaws])
+    path.poses[:, :3, :3] = path.poses[:, :3, :3] @ se3.rotation(*mount)
+    assert_allclose(read_trajectory(saved(tum_text(path))).poses, path.poses, atol=1e-5)
+    rows = "".join(
+        ",".join(np.array(line.split())[[0, 1, 2, 3, 7, 4, 5, 6]]) + ",\n" for line in tum_text(path).splitlines()
+    )
+    with pytest.raises(CrossviewError, match=r"w first.*'time,x,y,z,qw,qx,qy,qz'"):
+        read_trajectory(saved(rows))
+    assert_allclose(read_trajectory(saved("time,x,y,z,qw,qx,qy,qz\n" + rows)).poses, path.poses, atol=1e-5)
+
+
+def test_a_body_that_spins_as_it_flies_straight_is_not_taken_to_have_w_first(saved):
+    path = Trajectory.from_planar(np.arange(40.0), np.linspace((0, 0, 0), (9, 0, 6), 40))
+    assert_allclose(read_trajectory(saved(tum_text(path))).poses, path.poses, atol=1e-5)
+
+
+def test_zero_quaternions_give_positions_alone(saved):
+    found = trajectory_in(Table(path := saved(table("", "txyz0000", " ")), "truth"))
+    assert not found.oriented
+    assert_allclose(found.positions, PATH.positions)
+    with pytest.raises(CrossviewError, match="every quaternion"):
+        read_trajectory(path)
+
+
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "drive.mcap").open("wb") as stream:
         stream.truncate(10**10)
@@ -193,6 +257,34 @@ def test_an_echoed_message_is_read_as_the_message_is(case, rectified, saved):
     assert_allclose(file.turn, turn.T if rectified else np.eye(3))
 
 
+PINHOLE = "{fx: 340, fy: 341, cx: 306, cy: 232}"
+ORB_SLAM = "Camera.width: 640\nCamera.height: 480\nCamera1.fx: 340\nCamera1.fy: 341\nCamera1.cx: 306\nCamera1.cy: 232\n"
+FISHEYE = Camera(640, 480, 340, 341, 306, 232, "equidistant", (0.1, 0.2, 0.3, 0.4))
+
+
+@pytest.mark.parametrize(
+    ("text", "camera"),
+    [
+        (
+            f"{SIZE}model_type: PINHOLE\nprojection_parameters: {PINHOLE}\n"
+            "distortion_parameters: {k1: -0.28, k2: 0.06, k3: 0.01, p1: 1e-3, p2: 0.002}",
+            LENS,
+        ),
+        (
+            f"{SIZE}model_type: KANNALA_BRANDT\n"
+            "projection_parameters: {k2: 0.1, k3: 0.2, k4: 0.3, k5: 0.4, mu: 340, mv: 341, u0: 306, v0: 232}",
+            FISHEYE,
+        ),
+        (ORB_SLAM + "Camera.type: KannalaBrandt8\n" + "".join(f"Camera1.k{n}: 0.{n}\n" for n in range(1, 5)), FISHEYE),
+        (f"{ORB_SLAM}dist_coeffs: {D}", LENS),
+        (f"{SIZE}K: {K}\nD: {D}\ndistortion_model: Brown Conrady", LENS),
+        (f"{SIZE}K: {K}\nD: [0.1, 0.2, 0.3, 0.4]\ndistortion_model: Kannala-Brandt4", FISHEYE),
+    ],
+)
+def test_numbers_and_lens_models_go_by_any_of_their_names(text, camera, saved):
+    assert read_calibration(saved(text)).camera == camera
+
+
 def test_kalibr_obeys_rectified(saved):
     text = "%YAML:1.0\ncam0: {intrinsics: [340, 341, 306, 232], resolution: [640, 480], distortion_model: equi,"
     path = saved(text + " distortion_coeffs: [0.1, 0, 0, 0]}")
@@ -211,6 +303,11 @@ def test_kalibr_obeys_rectified(saved):
         ("camera_matrix: [340, 30, 306, 0, 341, 232, 0, 0, 1]", "skew of 30"),
         ("camera_matrix: [170, 0, 160, 0, 170, 120, 0, 0, 1]", "principal point.*320x240"),
         (f"camera_matrix: {K}\nimage_width: 320", "image_width twice"),
+        (f"camera_matrix: {K}\nD: {D}\ndistortion_model: Inverse Brown Conrady", "Inverse Brown"),
+        ("model_type: MEI\nmirror_parameters: {xi: 2.1}", "MEI"),
+        (ORB_SLAM + "Camera2.fx: 342", "Camera2.fx"),
+        (ORB_SLAM + "k1: 0.1\nk2: 0\nk3: 0\nk4: 0", "two lens models"),
+        (ORB_SLAM + "coeffs: [0.1, 0]", "coeffs"),
     ],
 )
 def test_doubtful_calibrations(text, cause, saved):
@@ -296,3 +393,19 @@ def test_a_phones_video_is_turned_upright(tmp_path):
     ((_, image),) = read_footage(path, 10, 1)
     assert image.shape == (64, 32, 3)
     assert image[:12].min() > 200
+
+
+@pytest.mark.parametrize("name", ["drive.mjpeg", "drive.avi"])
+def test_a_video_with_no_times_needs_its_rate(name, tmp_path, monkeypatch):
+    writer = cv2.VideoWriter(
+        str(path := tmp_path / name), cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*"MJPG"), 25, (64, 32)
+    )
+    for level in range(6):
+        writer.write(np.full((32, 64, 3), 40 * level, np.uint8))
+    writer.release()
+    if path.suffix == ".avi":  # every frame is then at 0, as in bare H.264, which OpenCV cannot write
+        monkeypatch.setattr(cv2, "CAP_PROP_POS_MSEC", cv2.CAP_PROP_ZOOM)
+    with pytest.raises(CrossviewError, match="--fps"):
+        list(read_footage(path, 10))
+    found = [(stamp, round(image.mean() / 40)) for stamp, image in read_footage(path, 10, 5)]
+    assert found == [(n / 5, n) for n in range(6)]

@@ -20,6 +20,7 @@ from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.sensors.mounting import seen_upright
 from crossview_localiser.sensors.recording import Recording
+from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.settings import Settings
 from support.messages import MASK, OPTICAL, fields, header, info, rig_with, tf
@@ -108,6 +109,15 @@ def test_a_stereo_baseline_counts_once_whichever_frame_the_driver_names(info_fra
     second = info(320, info_frame, p=[320, 0, 319.5, -320 * 0.12, 0, 320, 179.5, 0, 0, 0, 1, 0])
     rig = rig_with(CAMERA, ("optical", "right", rigid((0.12, 0, 0))), camera_info=second)
     assert rig.view(0, image_frame, MASK).mount.y == pytest.approx(-0.12)
+
+
+@pytest.mark.parametrize(("topic", "y"), [("/camera/image_raw", 0), ("/multisense/right/image_raw", -0.07)])
+def test_a_baseline_does_not_move_a_single_camera(topic, y, caplog):
+    rig = Rig(Settings(), [topic])
+    rig.add_transforms(tf(*CAMERA), static=True)
+    rig.lenses[0].add_info(info(320, "optical", p=[320, 0, 319.5, -320 * 0.07, 0, 320, 179.5, 0, 0, 0, 1, 0]))
+    assert [rig.mount("optical", stamp).y for stamp in (0, 1)] == pytest.approx([y, y])
+    assert caplog.text.count("baseline of 0.070 m") == (not y)
 
 
 def test_a_rectified_image_is_turned_by_r():
