@@ -13,7 +13,8 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.rasters import COARSEST, FINEST, Raster, gdal
 from crossview_localiser.maps.stretch import Stretch
 
-_NEGLIGIBLE, MAX_STRETCH = 0.002, 0.2  # UTM stays within half the first
+_NEGLIGIBLE = 0.002  # of a stretch; UTM stays within half of it
+_MAX_STRETCH = 4.0  # Web Mercator's at a latitude of 75°
 
 
 def body(crs: CRS | None) -> dict[str, float]:
@@ -28,6 +29,12 @@ def body(crs: CRS | None) -> dict[str, float]:
 def radius(crs: CRS | None) -> float:
     """Zero for a local grid."""
     return next(iter(body(crs).values()), 0.0)
+
+
+def differ_only_in_radius(first: CRS, second: CRS) -> bool:
+    """Of two projections of a sphere."""
+    a, b = first.to_dict(), second.to_dict()
+    return "R" in a and "R" in b and a | {"R": 0} == b | {"R": 0}
 
 
 def horizontal_unit(crs: CRS | None) -> tuple[str, float]:
@@ -68,6 +75,11 @@ def stretch_to_ground(raster: Raster, path: Path) -> Stretch | None:
         )
     if not (shape and crs and crs.is_projected):
         return None
+    if max(abs(t.c), abs(t.f)) < 10_000 and crs.to_dict().get("proj") == "utm":  # a zone's eastings start at 166 km
+        raise CrossviewError(
+            f"the map {path} lies at the origin of UTM, as a survey of photographs with no GPS does, so it has no true "
+            "scale: stitch it with geotags or control points, or name it in a YAML file with its measured resolution"
+        )
     try:
         with gdal():
             (longitude,), (latitude,) = reproject_points(crs, CRS.from_dict(proj="longlat", **shape), [x], [y])
@@ -78,6 +90,6 @@ def stretch_to_ground(raster: Raster, path: Path) -> Stretch | None:
         raise CrossviewError(f"the map {path} lies at {x:g}, {y:g}, where its projection fails: {error}") from error
     if metres != 1:
         raise refuse(f"has the unit {unit!r}, not metres")
-    if np.abs(scales - 1).max() > MAX_STRETCH:
+    if max(scales.max(), 1 / scales.min()) > _MAX_STRETCH:
         raise refuse("has units of {:.3f} by {:.3f} m on the ground".format(*np.linalg.norm(jacobian, axis=0)))
     return Stretch(axes.T * scales @ axes, np.array([x, y])) if np.abs(scales - 1).max() > _NEGLIGIBLE else None

@@ -73,11 +73,15 @@ def open_raster(path: Path, what: str) -> Raster:
     if path.suffix.lower() not in (".yaml", ".yml"):
         dataset = open_dataset(path, what)
         if dataset.transform.is_identity or dataset.transform.is_degenerate:
-            raise CrossviewError(
-                f"the {what} {path} does not say where it lies: give a GeoTIFF, put a world file beside it, "
+            problem = (
+                "is placed by control points or RPCs alone: resample it to a grid with gdalwarp IN OUT.tif"
+                if dataset.gcps[0] or dataset.rpcs
+                else "does not say where it lies: give a GeoTIFF, put a world file beside it, "
                 "or pass a YAML file with image, resolution and origin"
             )
-        return Raster(dataset, dataset.transform, dataset.crs or _projection_beside(path))
+            raise CrossviewError(f"the {what} {path} {problem}")
+        crs = dataset.crs or _projection_beside(path)
+        return Raster(dataset, dataset.transform, crs and _with_standard_parallel(crs, dataset.transform.f))
     content = read_yaml(path, what)
     try:
         image, resolution = str(content["image"]).replace("\\", "/"), float(content["resolution"])
@@ -112,6 +116,15 @@ def _projection_beside(path: Path) -> CRS | None:
         raise CrossviewError(
             f"the projection {file} is not WKT: correct it, or remove it if the units are metres"
         ) from error
+
+
+def _with_standard_parallel(crs: CRS, y: float) -> CRS:
+    """Older HiRISE headers give the standard parallel as the latitude of origin, though y counts from the equator."""
+    given = crs.to_dict()
+    if given.get("proj") != "eqc" or "R" not in given or given.get("lat_ts"):
+        return crs
+    latitude, origin = math.degrees(y / given["R"]), given.get("lat_0", 0)
+    return CRS.from_dict(given | {"lat_ts": origin, "lat_0": 0}) if abs(latitude - origin) < abs(latitude) else crs
 
 
 def to_affine(frame: MapFrame) -> Affine:

@@ -15,8 +15,8 @@ from rasterio.windows import Window
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.files import cache_folder, write_cache
-from crossview_localiser.io.maps import picture_rows
-from crossview_localiser.io.rasters import gdal
+from crossview_localiser.io.pixels import Pixels
+from crossview_localiser.io.rasters import gdal, open_dataset
 from crossview_localiser.maps.layers import AerialMap, RockMap, cells
 
 NO_DATA_GREY = 64
@@ -26,8 +26,8 @@ _CACHE_VERSION = 1
 
 def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
     """White is rock. Black and transparent are ground, and `NO_DATA_GREY` is where the map has no data."""
-    rows, width, height = picture_rows(path, "rock map")
-    frame = aerial.frame
+    picture, frame = open_dataset(path, "rock map"), aerial.frame
+    pixels, (height, width) = Pixels(picture, f"the rock map {path}", clear=127), picture.shape
     if (width, height) != (frame.width, frame.height):
         raise CrossviewError(
             f"the rock map {path} is {width}x{height} px and the map is {frame.width}x{frame.height}: "
@@ -38,7 +38,7 @@ def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
     def bands(threshold: int) -> Iterator[Array]:
         nonlocal white, ones
         for top, bottom in frame.bands():
-            band = rows(top, bottom)
+            band = pixels.window(top, bottom, 0, width)
             level = np.maximum(np.maximum(band[..., 0], band[..., 1]), band[..., 2]) * (band[..., 3] > 127)
             white, ones = white + int(np.count_nonzero(level > 127)), ones + int(np.count_nonzero(level == 1))
             known = level != NO_DATA_GREY

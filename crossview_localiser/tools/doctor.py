@@ -82,6 +82,11 @@ def check_map(site: SiteMap) -> Iterator[Finding]:
     yield Finding(
         "ok", "map", f"{frame.size[0]:.1f} x {frame.size[1]:.1f} m at {frame.resolution:.4g} m a pixel, {where}"
     )
+    if site.aerial and not (site.rocks or site.aerial.is_photograph):
+        yield Finding("FAULT", "map", "it has at most three grey levels, so it is no aerial photograph")
+    if frame.to_ground and (error := np.abs(np.linalg.svd(frame.to_ground.matrix)[1] - 1).max()) > 0.05:
+        advice = "poses allow for that and a planner's distances do not, so for Nav2 project it to UTM with gdalwarp"
+        yield Finding("note", "projection", f"a unit of the map is {error:.0%} off a metre of ground: {advice}")
     if site.elevation:
         low, high = np.quantile(site.elevation.heights, [0.01, 0.99])
         yield Finding(

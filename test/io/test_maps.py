@@ -4,10 +4,13 @@ import rasterio
 from affine import Affine
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
+from rasterio.enums import ColorInterp
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.elevation import read_elevation
+from crossview_localiser.io.geography import Geography
 from crossview_localiser.io.images import write_image
 from crossview_localiser.io.maps import read_map, write_map
 from crossview_localiser.io.rock_maps import cached_rock_map, encode_rock_map, read_rock_map
@@ -88,7 +91,8 @@ def test_any_depth_is_well_exposed_and_no_data_is_unknown(values, nodata, tmp_pa
     ("transform", "crs", "cause"),
     [
         (Affine(1e-6, 0, 77, 0, -1e-6, 18), "+proj=longlat +R=3396190", r"in degrees.*gdalwarp.*R=3396190"),
-        (Affine(0.05, 0, 1e6, 0, -0.05, 6e6), "EPSG:3857", "units of 0.6"),
+        (Affine(0.05, 0, 1e6, 0, -0.05, 1.6e7), "EPSG:3857", "units of 0.16"),
+        (Affine(0.1, 0, 0, 0, -0.1, 0), "EPSG:32630", "no GPS.*no true scale"),
         (Affine(460, 0, 0, 0, -460, 0), MARS, "too coarse"),
     ],
 )
@@ -115,6 +119,54 @@ def test_a_bad_yaml_names_its_fault(text, cause, tmp_path):
     (tmp_path / "map.yaml").write_text(text)
     with pytest.raises(CrossviewError, match=cause):
         read_map(tmp_path / "map.yaml")
+
+
+@pytest.mark.parametrize("transform", [NORTH_UP, Affine(0.05, 0, 1000, 0, -0.08, 1_090_000)], ids=["square", "oblong"])
+@pytest.mark.parametrize(
+    ("kind", "gain", "colours", "opaque"),
+    [("u2", 257, 3, 255), ("u2", 40, 5, 65535), ("f4", 1e-3, 3, 1), ("f4", 1e-3, 1, 255), ("u1", 1, 3, 90)],
+    ids=["16-bit", "multispectral", "float", "thermal", "infrared"],
+)
+def test_only_an_alpha_of_zero_is_unknown(kind, gain, colours, opaque, transform, tmp_path):
+    values = np.dstack([GREY.astype(float) * gain] * colours + [np.full(GREY.shape, opaque)]).astype(kind)
+    values[:, :50] = 0
+    with rasterio.open(path := geotiff(tmp_path / "map.tif", values, transform), "r+") as file:
+        file.colorinterp = [ColorInterp.gray, *[ColorInterp.undefined] * (colours - 1), ColorInterp.alpha]
+    rgba = read_map(path).rows(0, 60)
+    assert_array_equal(rgba[..., 3] > 0, np.tile(np.arange(90) >= 50, (60, 1)))
+    assert 90 < rgba[40, 80, 0] < 170
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [(np.dstack([GREY] * 3 + [0 * GREY]), {}), (0 * GREY, {"nodata": 0}), (GREY * np.float32("nan"), {})],
+)
+def test_a_map_with_no_known_pixel_is_a_fault(values, options, crossview, tmp_path):
+    with pytest.raises(CrossviewError, match="every pixel"):
+        read_map(path := geotiff(tmp_path / "map.tif", values, **options))
+    assert "1 of the checks" in crossview.refused("doctor", "--map", path)
+
+
+def test_control_points_alone_are_refused_by_name(tmp_path):
+    points = [GroundControlPoint(row, column, *corner(NORTH_UP, column, row)) for row in (0, 60) for column in (0, 90)]
+    with pytest.raises(CrossviewError, match=r"control points.*gdalwarp"):
+        read_map(geotiff(tmp_path / "map.tif", transform=None, gcps=points))
+
+
+def test_web_mercator_is_scaled_to_the_ground(tmp_path):
+    at_60_north = Affine(0.05, 0, 1e6, 0, -0.05, 8_399_738)
+    stretch = read_map(geotiff(tmp_path / "map.tif", transform=at_60_north, crs="EPSG:3857")).frame.to_ground
+    assert_allclose(stretch.matrix, np.eye(2) / 2, atol=0.002)
+
+
+@pytest.mark.parametrize(("origin", "y", "latitude"), [(15, 18.4, 18.4), (-40, -43, -43), (15, 0.1, 15.1)])
+def test_an_old_hirise_header_gives_its_standard_parallel_as_the_origin(origin, y, latitude, tmp_path):
+    """The last map does count y from its latitude of origin."""
+    place = Affine(0.25, 0, 0, 0, -0.25, 3396190 * np.radians(y))
+    path = geotiff(tmp_path / "map.tif", transform=place, crs=f"+proj=eqc +lat_0={origin} +R=3396190")
+    assert Geography.of(path, (0, 0)).to_degrees(np.array([[0, place.f]]))[0, 0] == pytest.approx(latitude)
+    across = np.cos(np.radians(latitude)) / np.cos(np.radians(origin if y == latitude else 0))
+    assert read_map(path).frame.to_ground.matrix[0, 0] == pytest.approx(across, abs=1e-4)
 
 
 def test_a_plain_picture_is_no_map(tmp_path):
@@ -203,6 +255,7 @@ def elevation(folder, crs=MARS, across=1.0, up=1.0, base=0.0, units=None, offset
         {"crs": local('"foot",0.3048'), "across": 0.3048, "units": "metres"},
         {"crs": local('"metre",1')},
         {"base": 3396190},
+        {"crs": MARS.replace("3396190", "3394839.8")},
     ],
 )
 def test_heights_are_read_in_their_own_units(form, tmp_path):
@@ -217,11 +270,47 @@ def test_heights_are_read_in_their_own_units(form, tmp_path):
         ({"crs": f"{MARS} +units=ft", "across": 0.3048}, "no unit for its heights"),
         ({"crs": "EPSG:32633"}, "6378 km in radius.*3396 km"),
         ({"base": 1e5}, "values near 100100"),
+        ({"up": 0.02}, "steeper than 45°"),
     ],
 )
 def test_a_doubtful_elevation_model_names_its_fault(form, cause, tmp_path):
     with pytest.raises(CrossviewError, match=cause):
         elevation(tmp_path, **form)
+
+
+SLOPE = np.tile(350 + 0.01 * np.arange(90, dtype="f4"), (60, 1))
+
+
+@pytest.mark.parametrize("columns", [slice(40, 41), slice(0, 50)], ids=["few", "most"])
+@pytest.mark.parametrize("fill", [-9999, -32768, -999, 0, 9999, -3.4e38])
+def test_holes_that_a_model_does_not_declare_are_no_heights(fill, columns, tmp_path):
+    heights = SLOPE.copy()
+    heights[10:, columns] = fill
+    site, dem = geotiff(tmp_path / "map.tif"), geotiff(tmp_path / "dem.tif", heights)
+    assert_allclose(read_elevation(dem, read_map(site).frame, site).heights, 350.45, atol=0.46)
+
+
+@pytest.mark.parametrize("bands", [1, 3, 4])
+def test_a_picture_is_no_elevation_model(bands, tmp_path):
+    site, dem = geotiff(tmp_path / "map.tif"), geotiff(tmp_path / "dem.tif", np.dstack([GREY] * bands))
+    with pytest.raises(CrossviewError, match="is a picture"):
+        read_elevation(dem, read_map(site).frame, site)
+
+
+def test_a_model_needs_to_cover_only_what_the_photograph_does(tmp_path):
+    strip = np.abs(np.arange(90) - 1.5 * np.arange(60)[:, None]) < 5
+    frame = read_map(site := geotiff(tmp_path / "map.tif", GREY * strip, nodata=0)).frame
+    along = geotiff(tmp_path / "along.tif", SLOPE * strip, nodata=0)
+    assert read_elevation(along, frame, site).at(np.array(corner(NORTH_UP, 45, 30))) == pytest.approx(350.45, abs=0.02)
+    with pytest.raises(CrossviewError, match="covers little"):
+        read_elevation(geotiff(tmp_path / "across.tif", SLOPE * strip[::-1], nodata=0), frame, site)
+
+
+def test_a_model_on_another_sphere_is_reprojected_where_only_that_puts_it_under_the_map(tmp_path):
+    place = Affine(0.05, 0, 1000 * 3394839.8 / 3396190, 0, -0.05, 1_090_000 * 3394839.8 / 3396190)
+    site, dem = geotiff(tmp_path / "map.tif"), geotiff(tmp_path / "d.tif", SLOPE, place, MARS.replace("6190", "4839.8"))
+    found = read_elevation(dem, read_map(site).frame, site).at(np.array(corner(NORTH_UP, 45.5, 30)))
+    assert found == pytest.approx(350.45, abs=0.005)
 
 
 def test_heights_in_the_unit_of_a_vertical_coordinate_system(tmp_path):
