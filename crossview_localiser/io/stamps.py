@@ -65,6 +65,6 @@ def to_seconds(stamps: Array) -> Array:
 def _stem_and_unit(header: Row, column: int) -> tuple[str, float]:
     """`header.stamp.nsecs` is the stem `header_stamp` in units of 1e-9 s. The unit is 0 where the name has none."""
     stem, _, last = header.words[column].rpartition("_")
-    if (stem or len(last) > 1) and (unit := units.find(last, units.SECONDS)):
+    if (stem or "sec" in last) and (unit := units.find(last, units.SECONDS)):  # a bare "ns" counts satellites
         return stem, unit
     return header.words[column], units.find(header.unit(column), units.SECONDS) or 0.0

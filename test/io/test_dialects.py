@@ -166,7 +166,7 @@ def test_the_parts_of_a_stamp_are_added_to_each_other_and_to_no_other_time(names
 @pytest.mark.parametrize(
     "text",
     [
-        "% program : RTKLIB\n%  GPST  latitude(deg) longitude(deg)  height(m) Q\n2387 377618.0 45.1 15.0 100.0 1\n",
+        "% program : RTKLIB\n%  GPST  latitude(deg) longitude(deg)  h(m) Q ns\n2387 377618.0 45.1 15.0 100.0 1 9\n",
         "%  GPST  x-ecef(m) y-ecef(m) z-ecef(m) Q\n2025/10/09 08:53:38.000 4352104.1 1166142.9 4499209.3 1\n",
         "GPS week,TOW (s),lat,lon\n2387,377618.0,45.1,15.0\n",
     ],
