@@ -98,7 +98,7 @@ def fit(model: nn.Module, loss: Callable[..., Tensor], batches: Batches, schedul
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 
 
 @torch.no_grad()
