@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import importlib.metadata
+import io
 import logging
 import shutil
 import sys
@@ -133,7 +134,11 @@ class OnnxRuntime:
 
         def start() -> Any:
             try:
-                session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
+                with redirect_stdout(io.StringIO()) as printed:
+                    session = onnxruntime.InferenceSession(content, options, providers, enable_fallback=0)
+                # Up to 1.22 it ignores that option, prints the error and goes on with another provider.
+                if printed.getvalue() and session.get_providers()[0] != PROVIDERS[self.name]:
+                    raise RuntimeError(printed.getvalue().replace("*", "").partition("Falling back")[0])
                 session.disable_fallback()
                 session.run(None, {INPUT: np.zeros(shapes.smallest, np.float32)})
             except Exception as error:  # its errors share no base class

@@ -50,6 +50,21 @@ def test_a_provider_that_is_listed_but_does_not_start_is_caught_and_auto_says_so
         assert said in caplog.text
 
 
+def test_an_onnx_runtime_that_falls_back_unasked_gives_its_reason_and_prints_nothing(monkeypatch, capsys):
+    """As releases up to 1.22 do, whatever `enable_fallback` says."""
+    import onnxruntime
+
+    def falling_back(content, options, *_, real=onnxruntime.InferenceSession, **__):
+        print("*** EP Error ***\nEP Error out of memory\nFalling back to ['CPUExecutionProvider'] and retrying.")
+        return real(content, options, [PROVIDERS["cpu"]])
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: list(PROVIDERS.values()))
+    monkeypatch.setattr(onnxruntime, "InferenceSession", falling_back)
+    with pytest.raises(CrossviewError, match=r"on cuda: .*out of memory$"):
+        parts(runtime="cuda").embedder  # noqa: B018
+    assert not capsys.readouterr().out
+
+
 def test_auto_runs_on_torch_where_there_is_no_onnx_runtime(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     chosen = parts()
