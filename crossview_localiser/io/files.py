@@ -10,6 +10,8 @@ from pathlib import Path
 
 from crossview_localiser.errors import CrossviewError
 
+_UNWRITABLE: set[Path] = set()  # folders of the cache that have had their one warning
+
 
 def read_bytes(path: Path, what: str, limit: int = 2_000_000_000) -> bytes:
     try:
@@ -59,7 +61,9 @@ def write_cache(path: Path, content: bytes | str) -> None:
     try:
         write_atomically(path, content)
     except CrossviewError as error:
-        logging.getLogger(__name__).warning("%s", error)
+        if path.parent not in _UNWRITABLE:
+            _UNWRITABLE.add(path.parent)
+            logging.getLogger(__name__).warning("%s", error)
 
 
 def natural_order(paths: Iterable[Path]) -> list[Path]:

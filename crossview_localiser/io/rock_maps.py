@@ -1,10 +1,8 @@
 """Rock maps as pictures that a user can correct, and as a cache."""
 
 import hashlib
-import io
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +12,14 @@ from rasterio.windows import Window
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.io.files import cache_folder, write_cache
+from crossview_localiser.io.array_cache import load_array, store_array
 from crossview_localiser.io.pixels import Pixels
 from crossview_localiser.io.rasters import gdal, open_dataset
 from crossview_localiser.maps.layers import AerialMap, RockMap, cells
 
 NO_DATA_GREY = 64
 _PIXELS_A_ROCK = 30  # at least, on average; dense gravel has 200
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 def read_rock_map(path: Path, aerial: AerialMap) -> RockMap:
@@ -76,15 +74,10 @@ def encode_rock_map(path: Path, rocks: RockMap) -> bytes:
 def cached_rock_map(aerial: AerialMap, fingerprint: str, make: Callable[[], RockMap]) -> RockMap:
     """The rock map that a segmenter made of this picture before, or else a new one."""
     frame = aerial.frame
-    key = repr((_CACHE_VERSION, aerial.digest(), frame.width, frame.height, fingerprint))
-    path = cache_folder("rock_maps") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.npz"
-    with suppress(Exception), np.load(path) as stored:  # damage can look like anything, and is a miss
-        layers = stored["rock"], stored["unknown"]
-        if all(bits.dtype == np.uint8 and bits.shape == (frame.height, -(-frame.width // 8)) for bits in layers):
-            return RockMap(*layers, frame)
+    name = hashlib.sha256(repr((_CACHE_VERSION, aerial.digest(), frame.width, frame.height, fingerprint)).encode())
+    if (layers := load_array("rock_maps", name.hexdigest())) is not None:
+        return RockMap(layers[0], layers[1], frame)
     rocks = make()
     if aerial.is_intact():
-        content = io.BytesIO()
-        np.savez_compressed(content, rock=rocks.rock_bits, unknown=rocks.unknown_bits)
-        write_cache(path, content.getvalue())
+        store_array("rock_maps", name.hexdigest(), np.stack([rocks.rock_bits, rocks.unknown_bits]))
     return rocks

@@ -2,12 +2,9 @@
 
 import os
 import re
-import resource
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -23,6 +20,7 @@ from crossview_localiser.io.outputs import Outputs
 from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.maps.frame import MapFrame
 from support import yard
+from support.disk import full_disk
 
 SEAL = rb"(# |<!-- |% |.{4}tEXtComment\0)written by crossview [a-z ]+:( [0-9a-f]{24})+(\n%%EOF\n|\n| -->\n|.{4})"
 
@@ -59,17 +57,6 @@ def commands(tmp_path_factory):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@contextmanager
-def full_disk(room):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
-    try:
-        with patch.object(sys, "dont_write_bytecode", True):  # Python would keep half a .pyc
-            yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("name", ["replay", "rectify", "segment", "png", "svg", "pdf"])

@@ -1,6 +1,7 @@
 """Damaged caches are misses, damaged pictures are refused, and the work that a file can ask for is bounded."""
 
 import importlib
+import os
 import socket
 import threading
 import time
@@ -13,12 +14,15 @@ from PIL import Image
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.inference.onnx_runtime import start_with_engines
+from crossview_localiser.io.array_cache import load_array, store_array
 from crossview_localiser.io.images import read_mask
-from crossview_localiser.io.maps import read_map
+from crossview_localiser.io.maps import read_map, write_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
 from crossview_localiser.io.text import read_yaml
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import AerialMap, RockMap
+from crossview_localiser.pipeline.factory import Factory
+from support.disk import full_disk
 
 FRAME = MapFrame(300, 200, 0.05)
 ROCKS = np.random.default_rng(0).random((20, 30)).repeat(10, axis=0).repeat(10, axis=1) > 0.8
@@ -63,6 +67,42 @@ def test_a_damaged_kernel_is_compiled_again(pattern, damage, tmp_path, monkeypat
     for hits in (0, 1):
         assert importlib.reload(module).f(3) == 6
         assert len(module.f.stats.cache_hits) == hits
+
+
+def test_a_kernel_follows_a_constant_of_another_file_and_runs_on_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "factors.py").write_text("FACTOR = 2")
+    source = "from factors import FACTOR\nfrom crossview_localiser.kernels import kernel\n"
+    (tmp_path / "scaling.py").write_text(source + "f = kernel(lambda x: FACTOR * x)")
+    assert (module := importlib.import_module("scaling")).f(5) == 10
+    monkeypatch.setattr("factors.FACTOR", 3)
+    with full_disk(10):
+        assert importlib.reload(module).f(5) == 15
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("CROSSVIEW_CACHE_GB", "35e-6")
+    for age, name in enumerate("abc"):
+        store_array("tiles", name, np.zeros(10_000, np.uint8))
+        os.utime(next(tmp_path.rglob(f"{name}.npz")), (age, age))
+    assert load_array("tiles", "a") is not None
+    store_array("others", "d", np.zeros(10_000, np.uint8))
+    assert sorted(path.stem for path in tmp_path.rglob("*.npz")) == ["a", "c", "d"]
+
+
+def test_a_cache_with_no_room_is_one_warning_and_stops_only_prepare(crossview, rng, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(Factory, "warm_up", lambda _: None)  # it takes seconds, and keeps nothing of the map
+    write_map(site := tmp_path / "map.yaml", rng.integers(0, 255, (200, 300, 3), np.uint8), FRAME)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(site))
+    for name in "ab":
+        store_array("tiles", name, np.zeros(1))
+    assert caplog.text.count("cannot write") == 1
+    assert "cannot write" in crossview.refused("prepare", "--map", site)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("CROSSVIEW_CACHE_GB", "0.0001")
+    assert "raise CROSSVIEW_CACHE_GB" in crossview.refused("prepare", "--map", site)
 
 
 def test_a_damaged_engine_is_built_again_by_one_of_two_nodes(tmp_path):

@@ -95,6 +95,7 @@ def prepare(args: argparse.Namespace) -> None:
     """Build TensorRT engines, compile the kernels and prepare a map now, so that the nodes start quickly."""
     import logging
 
+    from crossview_localiser.io.array_cache import keeping
     from crossview_localiser.pipeline.factory import Factory
 
     logging.getLogger("crossview_localiser").setLevel(logging.INFO)
@@ -102,5 +103,6 @@ def prepare(args: argparse.Namespace) -> None:
     _ = factory.segmenter
     factory.warm_up()
     if args.map:
-        factory.prepare(args.map)
+        with keeping():
+            factory.prepare(args.map)
     print(f"ready, on the runtime {factory.runtime.name}")
