@@ -5,8 +5,10 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "crossview_localiser"
-TORCH = ["torch>=2.4", "torchvision", "timm>=1.0", "safetensors"]
-FOUNDATION = [*TORCH, "transformers>=4.56"]
+# JetPack 6.0's GPU build is 2.4.0a0, and pip would replace it to meet ">=2.4".
+TORCH = ["torch>=2.4.0a0", "torchvision", "timm>=1.0", "safetensors"]
+JETPACK_6 = 'platform_machine == "aarch64" and python_version == "3.10"'
+FOUNDATION = [*TORCH, "transformers>=4.56", f"transformers<5; {JETPACK_6}"]  # later ones ask for a newer torch
 TRAIN = [*FOUNDATION, "onnx", "tensorboard"]
 
 setup(
@@ -41,7 +43,7 @@ setup(
         "plotly>=5.24",
         "pydantic>=2.7",
         "pyyaml",
-        "rasterio>=1.3",
+        "rasterio>=1.3.9",  # the GDAL of older wheels darkens a picture with alpha as it resamples it
         "rosbags>=0.11.9",  # 0.11.0 stops at any type in a bag that it cannot parse
         "rosbags-image>=0.10.3",
         "scipy>=1.9",  # from which its parts load when they are first used

@@ -1,7 +1,7 @@
 """The shipped settings and the manual say what the code does."""
 
-import importlib.metadata
 import re
+import runpy
 import shlex
 
 import pytest
@@ -55,10 +55,21 @@ def test_commands_parse_and_links_lead_somewhere(page):
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 
-def test_installing_neither_upgrades_ross_numpy_nor_replaces_a_jetsons_runtime():
-    needed = [Requirement(line) for line in importlib.metadata.requires("crossview_localiser")]
-    on_arm = {
-        r.name: r for r in needed if not r.marker or r.marker.evaluate({"platform_machine": "aarch64", "extra": ""})
-    }
-    assert all(version in on_arm["numpy"].specifier for version in ("1.21.5", "2.4"))
-    assert not {"onnxruntime", "torch"} & on_arm.keys()
+def test_installing_neither_upgrades_ross_numpy_nor_replaces_a_jetsons_runtimes(monkeypatch):
+    declared = {}
+    monkeypatch.setattr("setuptools.setup", declared.update)
+    monkeypatch.chdir(ROOT)
+    runpy.run_path("setup.py")
+    jetpack_6 = {"platform_machine": "aarch64", "python_version": "3.10"}
+
+    def allows(lines, name, version):
+        wanted = [
+            r for r in map(Requirement, lines) if r.name == name and (not r.marker or r.marker.evaluate(jetpack_6))
+        ]
+        return all(r.specifier.contains(version, prereleases=True) for r in wanted) if wanted else None
+
+    needed, training = declared["install_requires"], declared["extras_require"]["train"]
+    assert all(allows(needed, "numpy", version) for version in ("1.21.5", "2.4"))
+    assert [allows(needed, name, "9") for name in ("onnxruntime", "torch")] == [None, None]
+    assert allows(training, "torch", "2.4.0a0+07cecf4168.nv24.5")
+    assert [allows(training, "transformers", version) for version in ("4.57.1", "5.27")] == [True, False]

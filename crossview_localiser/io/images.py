@@ -14,6 +14,7 @@ from crossview_localiser.io.files import natural_order, read_bytes, write_atomic
 
 MAX_PIXELS = 50_000_000
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
+_END_OF_JPEG = b"\xff\xd9"
 
 
 class TooLargeError(CrossviewError):
@@ -86,10 +87,14 @@ def decompress(content: bytes, what: str) -> Array:
         with Image.open(io.BytesIO(content)) as header:  # reads no pixels, so a huge file is refused at once
             check_size(*header.size, what)
             transparent = header.has_transparency_data
+            if header.format == "JPEG" and not content.rstrip(b"\0").endswith(_END_OF_JPEG):
+                header.load()  # raises if it was cut short, where OpenCV 4 paints the rest grey
     except Image.DecompressionBombError as error:
         raise TooLargeError(f"{what} is over the limit of {MAX_PIXELS // 10**6} million pixels") from error
-    except (UnidentifiedImageError, OSError, ValueError) as error:
+    except UnidentifiedImageError as error:
         raise CrossviewError(f"{what} is not a picture in a known format") from error
+    except (OSError, ValueError) as error:
+        raise CrossviewError(f"{what} is damaged: {error}") from error
     flags = cv2.IMREAD_UNCHANGED if transparent else cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):

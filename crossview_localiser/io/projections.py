@@ -75,7 +75,7 @@ def stretch_to_ground(raster: Raster, path: Path) -> Stretch | None:
         )
     if not (shape and crs and crs.is_projected):
         return None
-    if max(abs(t.c), abs(t.f)) < 10_000 and crs.to_dict().get("proj") == "utm":  # a zone's eastings start at 166 km
+    if max(abs(t.c), abs(t.f)) < 10_000 and "UTM" in crs.to_wkt():  # a zone's eastings start at 166 km
         raise CrossviewError(
             f"the map {path} lies at the origin of UTM, as a survey of photographs with no GPS does, so it has no true "
             "scale: stitch it with geotags or control points, or name it in a YAML file with its measured resolution"
