@@ -1,6 +1,7 @@
 """Starts the segmentation, map and localiser nodes. `ros2 launch ... --show-args` lists the arguments."""
 
 import os
+import posixpath
 import re
 import uuid
 
@@ -31,10 +32,12 @@ ARGUMENTS = {
     "imu_topic": ("/imu/data", "sensor_msgs/Imu with an orientation, optional"),
     "aerial_image_topic": ("/aerial/image", "sensor_msgs/Image of the site from above"),
     "aerial_info_topic": ("/aerial/info", "nav_msgs/MapMetaData for that image"),
-    "initial_pose_topic": ("/initialpose", "Hints while running, as RViz sends them"),
+    "initial_pose_topic": ("initialpose", "Hints while running, as RViz sends them"),
+    "tf_topic": ("tf", "The static transforms are on this name with _static added"),
+    "nav2_map_topic": ("map", "With nav2:=true, where the costmaps get the obstacles"),
     "params_file": (os.path.join(CONFIG, "params.yaml"), "The settings"),
     "use_sim_time": ("false", "Follow /clock, as when a bag plays"),
-    "namespace": ("crossview", "Of the nodes and all that they publish"),
+    "namespace": ("crossview", "Of the nodes. Less a last /crossview, it is also the rover's, as for Nav2"),
     "nodes": (" ".join(NODES), "Which of them to start on this machine"),
     "autostart": ("", "false: wait for a lifecycle manager"),
     "nav2": ("", "true: answer to AMCL's node, topic and service names too"),
@@ -71,6 +74,22 @@ def camera_remappings(given: dict[str, str]) -> list[tuple[str, str]]:
     ]
 
 
+def rover_remappings(given: dict[str, str], pushed: str) -> list[tuple[str, str]]:
+    """The topics that are shared with Nav2 lie in the rover's namespace, unless they are named with a leading slash.
+
+    `pushed` is the namespace of a launch file that includes this one.
+    """
+    rover = posixpath.join("/", pushed, given["namespace"]).rstrip("/").removesuffix("/crossview")
+    targets = {
+        "/tf": given["tf_topic"],
+        "/tf_static": f"{given['tf_topic']}_static",
+        "/initialpose": given["initial_pose_topic"],
+        "/goal_pose": "goal_pose",
+        f"{rover}/map": given["nav2_map_topic"],
+    }
+    return [(name, posixpath.join(f"{rover}/", target)) for name, target in targets.items()]
+
+
 def start_nodes(context: LaunchContext) -> list[Node]:
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     params_file, names = os.path.expanduser(given["params_file"]), given["nodes"].replace(",", " ").split()
@@ -79,7 +98,8 @@ def start_nodes(context: LaunchContext) -> list[Node]:
     if not set(names) <= set(NODES):
         raise RuntimeError(f"nodes:= takes some of {' '.join(NODES)}, not {given['nodes']!r}")
 
-    cameras, hints = camera_remappings(given), [("/initialpose", given["initial_pose_topic"])]
+    cameras = camera_remappings(given)
+    shared = rover_remappings(given, context.launch_configurations.get("ros_namespace") or "")
     others = [(topic, given[f"{topic}_topic"]) for topic in ("odom", "imu", "aerial_image", "aerial_info")]
     # An argument that was left empty must not hide the parameter file's value.
     texts = {name: given[name] for name in TEXTS if given[name]} | {"launch_id": uuid.uuid4().hex}
@@ -95,7 +115,7 @@ def start_nodes(context: LaunchContext) -> list[Node]:
             executable=f"{name}_node",
             namespace=given["namespace"],
             parameters=parameters,
-            remappings=cameras + others + hints,
+            remappings=cameras + others + shared,
             output="screen",
             respawn=True,
             respawn_delay=1.0,
@@ -112,7 +132,7 @@ def start_nodes(context: LaunchContext) -> list[Node]:
                 namespace=given["namespace"],
                 arguments=layout,
                 parameters=[{"use_sim_time": is_on(given, "use_sim_time")}],
-                remappings=hints,
+                remappings=shared,
             )
         )
     return actions

@@ -34,7 +34,16 @@ def test_the_rviz_layout_shows_topics_of_the_reference():
         display["Topic"]["Value"] for display in layout["Visualization Manager"]["Displays"] if "Topic" in display
     ]
     assert len(topics) == 7
+    assert not any(topic.endswith("/compressed") for topic in topics)
     assert all(f"`{topic}`" in (ROOT / "docs" / "reference.md").read_text() for topic in topics)
+
+
+def test_nav2s_static_layers_are_in_the_maps_frame_and_follow_its_namespace():
+    config = yaml.safe_load((ROOT / "config" / "nav2_costmap.yaml").read_text())
+    for name in ("global_costmap", "local_costmap"):
+        costmap = config[name][name]["ros__parameters"]
+        assert costmap["global_frame"] == config["behavior_server"]["ros__parameters"]["local_frame"] == "map"
+        assert "map_topic" not in costmap["static_layer"]
 
 
 def test_a_parameter_file_reads_the_same_flat_nested_or_from_windows(tmp_path):

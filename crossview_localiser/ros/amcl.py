@@ -1,4 +1,4 @@
-"""The names under which Nav2 looks for AMCL. They are one namespace up from ours: at the root, by default."""
+"""The names under which Nav2 looks for AMCL and its map. They are in the rover's namespace: by default, the root."""
 
 import rclpy
 
@@ -6,7 +6,7 @@ from crossview_localiser.ros.node import CrossviewNode
 
 
 def names(node: CrossviewNode, ours: str, theirs: str) -> list[str]:
-    """Our name for a topic or a service and, with `nav2`, AMCL's if that is another."""
+    """Our name for a topic or a service and, with `nav2`, Nav2's if that is another."""
     own, other = node.resolve_service_name(ours), f"{_namespace(node)}/{theirs}"
     return [ours, other] if node.parameters.inputs["nav2"] and other != own else [ours]
 
@@ -23,4 +23,4 @@ def stand_in(node: CrossviewNode) -> None:
 
 
 def _namespace(node: CrossviewNode) -> str:
-    return str(node.get_namespace().rpartition("/")[0])
+    return str(node.get_namespace().rstrip("/").removesuffix("/crossview"))

@@ -10,7 +10,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.io.maps import read_map
 from crossview_localiser.maps.layers import AerialMap, RockMap
 from crossview_localiser.maps.obstacles import obstacle_cells
-from crossview_localiser.ros import messages
+from crossview_localiser.ros import amcl, messages
 from crossview_localiser.ros.diagnostics import Health
 from crossview_localiser.ros.inputs import AerialInput
 from crossview_localiser.ros.node import LATCHED, CrossviewNode, Role
@@ -26,7 +26,8 @@ class Mapping(Role):
         super().__init__(node)
         self._maps, self._latest = 0, ""
         self._rocks = node.create_publisher(OccupancyGrid, "rock_map", LATCHED)
-        self._obstacles = node.create_publisher(OccupancyGrid, "obstacle_map", LATCHED)
+        topics = amcl.names(node, "obstacle_map", "map")
+        self._obstacles = [node.create_publisher(OccupancyGrid, topic, LATCHED) for topic in topics]
         self._unsent_rocks: RockMap | None = None
         self._unsent_obstacles: RockMap | None = None
         if path := node.parameters.path("map"):
@@ -75,7 +76,9 @@ class Mapping(Role):
         if rocks := self._unsent_rocks:
             self._unsent_rocks = None
             self._rocks.publish(messages.from_rock_map(header, rocks))
-        if (rocks := self._unsent_obstacles) and self._obstacles.get_subscription_count():
+        if (rocks := self._unsent_obstacles) and any(each.get_subscription_count() for each in self._obstacles):
             self._unsent_obstacles = None
             obstacles = obstacle_cells(rocks, node.settings.min_obstacle_size, messages.MAX_CELLS)
-            self._obstacles.publish(messages.from_cells(header, *obstacles))
+            grid = messages.from_cells(header, *obstacles)
+            for publisher in self._obstacles:
+                publisher.publish(grid)

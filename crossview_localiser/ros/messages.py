@@ -23,6 +23,7 @@ from crossview_localiser.maps.layers import AerialMap, RockMap, cells
 from crossview_localiser.sensors.transforms import pose_values, to_planar
 
 MAX_CELLS = 9_000_000  # a larger rock map is published coarsened
+_DATUM_SIGMA = 50.0  # metres: a fix counts from the ellipsoid, and an elevation model may count from the geoid
 _PLANAR = np.ix_((0, 1, 5), (0, 1, 5))
 
 
@@ -69,15 +70,15 @@ def from_estimate(header: Any, pose: Gaussian, lift: se3.Lift) -> Any:
 
 
 def from_fix(header: Any, pose: Gaussian, lift: se3.Lift, geography: Geography) -> Any:
-    """The altitude is the elevation model's own, or NaN."""
+    """With no height known the altitude is 0 at a huge variance, as `navsat_transform` drops a fix with a NaN."""
     degrees, east_north = geography.east_north(pose.mean[:2])
-    covariance = np.diag([0, 0, lift.variances[0]])
+    covariance = np.diag([0, 0, lift.variances[0] + _DATUM_SIGMA**2])
     covariance[:2, :2] = east_north @ pose.covariance[:2, :2] @ east_north.T
     fix = NavSatFix(
         header=header, position_covariance=covariance.ravel(), position_covariance_type=NavSatFix.COVARIANCE_TYPE_KNOWN
     )
     fix.status.status, (fix.latitude, fix.longitude) = NavSatStatus.STATUS_FIX, degrees.tolist()
-    fix.altitude = float(lift.values[0] if lift.variances[0] < se3.Lift().variances[0] else np.nan)
+    fix.altitude = float(lift.values[0])
     return fix
 
 

@@ -3,13 +3,19 @@
 import copy
 
 import numpy as np
+import pytest
 from geometry_msgs.msg import Point
 from nav_msgs.msg import Path
 from rasterio.warp import transform
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, NavSatFix
+from std_msgs.msg import Header
 
+from crossview_localiser.geometry import se3
+from crossview_localiser.geometry.gaussian import Gaussian
+from crossview_localiser.io.geography import Geography
 from crossview_localiser.io.image_messages import message_pixels
 from crossview_localiser.ros.frames import FrameQueue
+from crossview_localiser.ros.messages import from_fix
 from crossview_localiser.sensors.timeline import seconds
 from support.ros import DRIVE, HINT, TOPICS, native, recorded, wait_for, worst
 from support.survey import CORNER, CRS, GROUND
@@ -47,6 +53,13 @@ def test_two_cameras_on_a_drone_survey_give_height_a_fix_and_pictures(launch, ro
     assert len(rover.heard["/crossview/path"][-1].poses) >= 3
     assert message_pixels(rover.heard["/crossview/aerial_view"][-1]).std() > 10
     assert message_pixels(rover.heard["/crossview/overlay/compressed"][-1]).shape == (360, 640, 3)
+
+
+@pytest.mark.parametrize("lift", [se3.Lift(), se3.Lift(np.array([212.0, 0, 0]), np.full(3, 1e-4))])
+def test_a_fix_has_an_altitude_and_claims_nothing_of_its_datum(lift, project):
+    fix = from_fix(Header(), Gaussian(np.zeros(3), np.eye(3)), lift, Geography.of(project, tuple(CORNER)))
+    assert fix.altitude == lift.values[0]
+    assert fix.position_covariance[8] > 30**2
 
 
 def _gap(a, b):

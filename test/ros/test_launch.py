@@ -3,9 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from tf2_msgs.msg import TFMessage
 
 from support import ROOT, distance, yard
-from support.ros import Process, recorded, wait_for
+from support.ros import LATCHED, Process, Rover, recorded, wait_for
 
 pytest.importorskip("launch_ros", reason="launch_ros comes with a ROS install and has no wheel")
 
@@ -37,6 +38,23 @@ def test_the_launch_file_localises_a_bag_and_ends_cleanly(rover, drive, tmp_path
         assert process.stop() == 0
     assert distance(rover.poses()[yard().drive.stamps[50]], yard().drive.planar[50]) < 0.06
     assert process.log.count("process has finished cleanly") == 3
+
+
+@pytest.mark.parametrize("namespace", ["rover1", "rover1/crossview"])
+def test_in_a_namespace_the_transform_comes_where_nav2_listens(namespace, drive, tmp_path):
+    process, rover = launch(tmp_path / "log", f"map:={drive / 'map.yaml'}", f"namespace:={namespace}"), Rover(namespace)
+    try:
+        rover.listen(TFMessage, "/rover1/tf")
+        rover.publisher(TFMessage, "/rover1/tf_static", LATCHED)
+        rover.connect()
+        rover.wait_for_map()
+        assert rover.node.count_subscribers("/rover1/initialpose") == 1
+        rover.play(recorded(drive / "bag", 0, 6), lambda topic, message: (topic.replace("/tf", "/rover1/tf"), message))
+        wait_for(lambda: rover.transforms("odom", "/rover1/tf"), lambda: process.log)
+        assert not rover.heard["/tf"]
+    finally:
+        rover.close()
+        assert process.stop() == 0
 
 
 def test_a_missing_map_stops_the_launch_rather_than_respawning(tmp_path):

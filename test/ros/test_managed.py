@@ -7,6 +7,7 @@ import pytest
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
+from nav_msgs.msg import OccupancyGrid
 from rcl_interfaces.srv import DescribeParameters, GetParameters, ListParameters
 from std_msgs.msg import Header
 from std_srvs.srv import Empty
@@ -113,6 +114,13 @@ def test_parameters_are_described_and_the_map_the_mount_and_thresholds_change_wh
     assert distance(rover.poses()[DRIVE.stamps[120]], se2.compose(np.array(moved), DRIVE.planar[120])) < 0.1
     (pitch,) = rover.call(GetParameters, "/crossview/segmentation/get_parameters", names=["camera.pitch_deg"]).values
     assert pitch.double_value == pytest.approx(np.degrees(yard().mount.pitch))
+
+
+@pytest.mark.parametrize("namespace", ["rover1", "rover1/crossview"])
+def test_the_obstacles_come_where_a_namespaced_costmap_listens(namespace, start, rover, drive):
+    rover.listen(OccupancyGrid, "/rover1/map", LATCHED)
+    start("map", namespace=namespace, nav2="true", map=drive / "map.yaml", map_rocks=drive / "truth" / "map_rocks.png")
+    assert max(wait_for(lambda: rover.heard["/rover1/map"], "the obstacles")[0].data) == 100
 
 
 def test_nav2s_commander_gets_its_handshake_and_an_inactive_localiser_is_silent(launch, rover, drive):

@@ -109,7 +109,7 @@ def planar(position, orientation):
 class Rover:
     """Publishes what a rover would, and keeps all that it hears."""
 
-    def __init__(self):
+    def __init__(self, namespace="crossview"):
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         self.node, self.heard, self._publishers = rclpy.create_node("rover"), defaultdict(list), {}
         self._namespaces, self._clients = [], {}
@@ -117,7 +117,7 @@ class Rover:
             self.publisher(kind, topic)
         self.listen(DiagnosticArray, "/diagnostics")
         self.listen(TFMessage, "/tf")
-        self.watch("crossview")
+        self.watch(namespace)
         self._executor, self._running = SingleThreadedExecutor(), True
         self._executor.add_node(self.node)
         self._thread = threading.Thread(target=self._spin)
@@ -201,8 +201,8 @@ class Rover:
         heard = list(self.heard[f"/{namespace}/pose"])
         return {seconds(m.header.stamp): planar(m.pose.pose.position, m.pose.pose.orientation) for m in heard}
 
-    def transforms(self, child):
-        stamped = [each for message in list(self.heard["/tf"]) for each in message.transforms]
+    def transforms(self, child, topic="/tf"):
+        stamped = [each for message in list(self.heard[topic]) for each in message.transforms]
         ours = [each for each in stamped if (each.header.frame_id, each.child_frame_id) == ("map", child)]
         return [(seconds(t.header.stamp), planar(t.transform.translation, t.transform.rotation)) for t in ours]
 
