@@ -30,11 +30,11 @@ def stamps_of(table: Table, header: Row, column: Callable[[int], Array]) -> Arra
     for whole, part in product(times, times):
         (stem, unit), (part_stem, part_unit) = _stem_and_unit(header, whole), _stem_and_unit(header, part)
         if unit in (0, 1) and 0 < part_unit < 1 and part_stem in (stem, ""):
-            seconds, rest = column(whole), column(part) * part_unit
-            if not (seconds % 1).any() and (seconds < _UNIX[1]).all() and (rest < 1).all():
+            seconds, rest = to_seconds(column(whole)), column(part) * part_unit
+            if not (seconds % 1).any() and (rest < 1).all():
                 return np.asarray(seconds + rest)
     scale = table.scale(header, times[0], units.SECONDS) or _stem_and_unit(header, times[0])[1]
-    return column(times[0]) * scale if scale else to_seconds(column(times[0]))
+    return to_seconds(column(times[0]) * (scale or 1))
 
 
 def refuse_gps_time(table: Table, above: list[Row]) -> None:

@@ -39,7 +39,8 @@ def trajectory_in(table: Table) -> Trajectory:
         row for row in table.head if not row.comment and sum(map(row.has_number, range(min(len(row.cells), 99)))) > 3
     )
     if (first := next(data, None)) is None:
-        raise CrossviewError(f"{table.name} holds no poses" + " in its first rows" * (len(table.head) > 99))
+        where = " in its first rows" * (len(table.head) > 99)
+        raise CrossviewError(f"{table.name} holds no poses{where}: a row needs a number for the time and each axis")
     above = [row for row in table.head if row.line < first.line]
     if broken := [
         row for row in above if not row.comment and len(row.cells) > 1 and row.has_number(0) and row.has_number(1)

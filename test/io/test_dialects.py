@@ -115,11 +115,12 @@ def table(header, order, separator=",", seconds=1.0, metres=1.0):
             1e-9,
         ),
         table("sec,nsec,x,y,z,w,x,y,z", "snxyzwijk"),
+        table("stamp.secs,x,y,z,w,x,y,z", "txyzwijk", ",", 1e-3),
         tum_text(PATH) + "1700000009.000000 1.0 -",
         tum_text(PATH) + "1700000009.000000 0.000000 0.000000 0.000000 0.000000 0.000000 0.300000 0.9\0\0\0",
         tum_text(PATH).rstrip(),
     ],
-    ids=["comment", "prose", "units", "euroc", "rostopic", "split-time", "torn", "torn-number", "no-newline"],
+    ids=["comment", "prose", "units", "euroc", "rostopic", "split", "misnamed", "torn", "torn-number", "no-newline"],
 )
 def test_trajectories(text, saved):
     found = read_trajectory(saved(text))
