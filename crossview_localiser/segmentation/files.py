@@ -1,5 +1,6 @@
 """An image file to a mask of the same size."""
 
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -8,7 +9,8 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.images import TooLargeError, read_pixels, to_rgb
-from crossview_localiser.io.maps import picture_rows
+from crossview_localiser.io.pixels import Pixels
+from crossview_localiser.io.rasters import open_dataset
 from crossview_localiser.maps.layers import ROCK
 from crossview_localiser.segmentation.segmenter import Segmenter
 from crossview_localiser.segmentation.tiles import segment_tiles
@@ -22,7 +24,8 @@ def segment_file(path: Path, segmenter: Segmenter, camera: CameraSettings, as_ca
     except TooLargeError:
         pixels = None
     if pixels is None:
-        rows, width, height = picture_rows(path, "image")
+        height, width = (picture := open_dataset(path, "image")).shape
+        rows = partial(Pixels(picture, f"the image {path}").window, left=0, right=width)
         return np.concatenate([band == ROCK for band in segment_tiles(rows, width, height, segmenter)])
     image = to_rgb(pixels, camera.polarisation)
     rgba = cv2.cvtColor(shrink(image, camera.working_size) if as_camera else image, cv2.COLOR_RGB2RGBA)
