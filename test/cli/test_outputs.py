@@ -1,7 +1,6 @@
 """Commands replace only their own results, whole or not at all, and leave nothing elsewhere."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -21,8 +20,6 @@ from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.maps.frame import MapFrame
 from support import yard
 from support.disk import full_disk
-
-SEAL = rb"(# |<!-- |% |.{4}tEXtComment\0)written by crossview [a-z ]+:( [0-9a-f]{24})+(\n%%EOF\n|\n| -->\n|.{4})"
 
 
 @pytest.fixture(scope="module")
@@ -78,12 +75,6 @@ def test_only_a_commands_own_untouched_results_are_replaced(name, commands, cros
         assert "may be yours" in crossview.refused(*arguments)
         assert contents(tmp_path) == edited
         (tmp_path / file).write_bytes(ours)
-
-    for file in files:  # as 0.1.0 wrote them
-        bare, seals = re.subn(SEAL, b"", (tmp_path / file).read_bytes(), flags=re.DOTALL)
-        assert seals == (not file.endswith((".tum", ".csv")))
-        (tmp_path / file).write_bytes(bare)
-    crossview(*arguments)
 
 
 def test_look_alikes_of_our_results_are_kept(commands, crossview, tmp_path):

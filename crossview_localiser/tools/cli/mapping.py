@@ -57,12 +57,11 @@ def rectify(args: argparse.Namespace) -> None:
     from crossview_localiser.io.maps import map_files
     from crossview_localiser.io.markers import read_markers
     from crossview_localiser.io.outputs import Outputs
-    from crossview_localiser.io.unsealed import is_rectified_map
 
     if args.out.suffix.lower() not in (".yaml", ".yml"):
         raise CrossviewError(f"--out should name a .yaml file, not {args.out.name}")
     paths, inputs = (args.out, args.out.with_suffix(".png")), (args.photo, args.camera, args.markers)
-    outputs = Outputs("map rectify", paths, inputs, lambda _: is_rectified_map(args.out))
+    outputs = Outputs("map rectify", paths, inputs)
     photo, markers = read_image(args.photo), read_markers(args.markers)
     camera = args.camera and read_calibration(args.camera).camera
     ground = fit_ground(markers[:, :2], markers[:, 2:], photo.shape[1], photo.shape[0], camera)

@@ -24,10 +24,8 @@ def segment(args: argparse.Namespace) -> None:
     """Write a rock mask for each image, ground or aerial, of any size."""
     from tqdm import tqdm
 
-    from crossview_localiser.arrays import Array
     from crossview_localiser.io.images import encode, list_images, read_mask
     from crossview_localiser.io.outputs import Outputs
-    from crossview_localiser.io.unsealed import is_same_mask
     from crossview_localiser.pipeline.factory import Factory
     from crossview_localiser.segmentation.files import segment_file
     from crossview_localiser.tools.evaluation.mask_scores import overlap, summarise
@@ -42,13 +40,10 @@ def segment(args: argparse.Namespace) -> None:
         raise CrossviewError(f"{args.truth} has no mask for {missing[0]}")
     sources, overlaps = {args.out / f"{path.stem}.png": path for path in paths}, []
 
-    def mask_for(out: Path) -> Array:
-        return segment_file(sources[out], factory.segmenter, factory.settings.camera, args.as_camera)
-
-    inputs = [*paths, *truths.values()]
-    with Outputs("segment", sources, inputs, lambda out: is_same_mask(out, mask_for(out))) as outputs:
+    with Outputs("segment", sources, [*paths, *truths.values()]) as outputs:
         for out in tqdm(sources, "segmenting", unit="image", delay=0.5, disable=None):
-            outputs.add(out, encode(mask := mask_for(out)))
+            mask = segment_file(sources[out], factory.segmenter, factory.settings.camera, args.as_camera)
+            outputs.add(out, encode(mask))
             if truths:
                 overlaps.append(overlap(mask, read_mask(truths[out.stem]), sources[out].name))
     if truths:
