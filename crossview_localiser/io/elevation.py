@@ -9,7 +9,7 @@ import scipy
 from affine import Affine
 from rasterio.crs import CRS
 from rasterio.enums import Resampling
-from rasterio.transform import rowcol
+from rasterio.transform import rowcol, xy
 from rasterio.warp import reproject
 from rasterio.warp import transform as reproject_points
 from rasterio.windows import Window
@@ -83,10 +83,9 @@ def _read_under(raster: rasters.Raster, source: CRS, target: CRS, grid: MapFrame
         return np.full((2, 2), np.nan), raster.transform
     height, width = (min(side, 3 * _SIDE // 2) for side in (window.height, window.width))
     values = raster.dataset.read(1, window=window, out_shape=(height, width), masked=True)
-    within = Affine(window.width / width, 0, window.col_off, 0, window.height / height, window.row_off)
-    return values.astype(float).filled(np.nan), Affine(
-        *(np.reshape(raster.transform, (3, 3)) @ np.reshape(within, (3, 3))).flat[:6]
-    )
+    t, (x, y) = raster.transform, xy(raster.transform, window.row_off, window.col_off, offset="ul")
+    across, down = window.width / width, window.height / height
+    return values.astype(float).filled(np.nan), Affine(t.a * across, t.b * down, x, t.d * across, t.e * down, y)
 
 
 def _covers_the_photograph(covered: Array, grid: MapFrame, map_path: Path) -> bool:

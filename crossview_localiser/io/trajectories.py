@@ -61,10 +61,10 @@ def trajectory_in(table: Table) -> Trajectory:
     lines, values = _values(table, first, list(range(8)))
     trajectory = _poses(table, lines, to_seconds(values[:, 0]), values[:, 1:4], values[:, 4:])
     if trajectory.oriented and _has_w_first(values[:, 1:4], values[:, 4:]):
-        header = table.separator.join(("time", "x", "y", "z", "qw", "qx", "qy", "qz"))
+        names = table.separator.join(("time", "x", "y", "z", "qw", "qx", "qy", "qz"))
         raise CrossviewError(
             f"the quaternions of {table.name} follow its path only with w first, and TUM has w last: "
-            f"name the columns in a first line, such as {header!r}"
+            f"name the columns in a first line, such as {names!r}"
         )
     return trajectory
 
