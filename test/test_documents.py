@@ -1,7 +1,7 @@
 """The shipped settings and the manual say what the code does."""
 
-import importlib.metadata
 import re
+import runpy
 import shlex
 
 import pytest
@@ -34,7 +34,16 @@ def test_the_rviz_layout_shows_topics_of_the_reference():
         display["Topic"]["Value"] for display in layout["Visualization Manager"]["Displays"] if "Topic" in display
     ]
     assert len(topics) == 7
+    assert not any(topic.endswith("/compressed") for topic in topics)
     assert all(f"`{topic}`" in (ROOT / "docs" / "reference.md").read_text() for topic in topics)
+
+
+def test_nav2s_static_layers_are_in_the_maps_frame_and_follow_its_namespace():
+    config = yaml.safe_load((ROOT / "config" / "nav2_costmap.yaml").read_text())
+    for name in ("global_costmap", "local_costmap"):
+        costmap = config[name][name]["ros__parameters"]
+        assert costmap["global_frame"] == config["behavior_server"]["ros__parameters"]["local_frame"] == "map"
+        assert "map_topic" not in costmap["static_layer"]
 
 
 def test_a_parameter_file_reads_the_same_flat_nested_or_from_windows(tmp_path):
@@ -55,10 +64,21 @@ def test_commands_parse_and_links_lead_somewhere(page):
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
 
 
-def test_installing_neither_upgrades_ross_numpy_nor_replaces_a_jetsons_runtime():
-    needed = [Requirement(line) for line in importlib.metadata.requires("crossview_localiser")]
-    on_arm = {
-        r.name: r for r in needed if not r.marker or r.marker.evaluate({"platform_machine": "aarch64", "extra": ""})
-    }
-    assert all(version in on_arm["numpy"].specifier for version in ("1.21.5", "2.4"))
-    assert not {"onnxruntime", "torch"} & on_arm.keys()
+def test_installing_neither_upgrades_ross_numpy_nor_replaces_a_jetsons_runtimes(monkeypatch):
+    declared = {}
+    monkeypatch.setattr("setuptools.setup", declared.update)
+    monkeypatch.chdir(ROOT)
+    runpy.run_path("setup.py")
+    jetpack_6 = {"platform_machine": "aarch64", "python_version": "3.10"}
+
+    def allows(lines, name, version):
+        wanted = [
+            r for r in map(Requirement, lines) if r.name == name and (not r.marker or r.marker.evaluate(jetpack_6))
+        ]
+        return all(r.specifier.contains(version, prereleases=True) for r in wanted) if wanted else None
+
+    needed, training = declared["install_requires"], declared["extras_require"]["train"]
+    assert all(allows(needed, "numpy", version) for version in ("1.21.5", "2.4"))
+    assert [allows(needed, name, "9") for name in ("onnxruntime", "torch")] == [None, None]
+    assert allows(training, "torch", "2.4.0a0+07cecf4168.nv24.5")
+    assert [allows(training, "transformers", version) for version in ("4.57.1", "5.27")] == [True, False]

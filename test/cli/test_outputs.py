@@ -1,12 +1,9 @@
 """Commands replace only their own results, whole or not at all, and leave nothing elsewhere."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -22,6 +19,7 @@ from crossview_localiser.io.outputs import Outputs
 from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.maps.frame import MapFrame
 from support import yard
+from support.disk import full_disk
 
 
 @pytest.fixture(scope="module")
@@ -56,17 +54,6 @@ def commands(tmp_path_factory):
 
 def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@contextmanager
-def full_disk(room):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
-    try:
-        with patch.object(sys, "dont_write_bytecode", True):  # Python would keep half a .pyc
-            yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize("name", ["replay", "rectify", "segment", "png", "svg", "pdf"])
