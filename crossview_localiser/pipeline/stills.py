@@ -51,8 +51,7 @@ class Stills:
 def located(factory: Factory, site: SiteMap, view: View, yaw: float | None = None) -> tuple[list[Place], bool]:
     """As `locate`, with `yaw` and the places in the map's own coordinates."""
     localiser, stretch = factory.localiser(at_true_scale(site), view.mount.height), site.frame.to_ground
-    localiser.start(yaw=float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
-    places, is_decisive = locate(localiser, view)
+    places, is_decisive = locate(localiser, view, float(stretch.yaw(yaw)) if stretch and yaw is not None else yaw)
     if stretch:
         own = stretch.inverse.poses(np.array([(place.x, place.y, place.yaw) for place in places]).reshape(-1, 3))
         places = [replace(place, x=x, y=y, yaw=yaw) for place, (x, y, yaw) in zip(places, own.tolist(), strict=True)]

@@ -20,6 +20,7 @@ from crossview_localiser.settings import Settings
 
 _KINDS = ("PoseStamped", "PoseWithCovarianceStamped", "Odometry", "NavSatFix")
 _BAGS = (".bag", ".mcap", ".db3", ".zstd")
+_NO_FIX = -1  # the status -2 is "unknown", which since Jazzy is that of any driver that sets none
 
 
 def read_truth(path: Path, topic: str, settings: Settings, site: Path | None, bag: Path | None = None) -> Trajectory:
@@ -59,13 +60,17 @@ def _chosen(bag: Bag, wanted: str) -> str:
 def _of_topic(bag: Bag, topic: str, base: str, geography: Geography | None) -> Trajectory:
     records, name = [record for record in bag.read([topic]) if record.message], f"the truth on {topic}"
     if bag.topics[topic].kind == "NavSatFix":
-        fixes = [(record, record.message) for record in records if record.message.status.status >= 0]
+        fixes = [(record, record.message) for record in records if record.message.status.status != _NO_FIX]
         table = np.array([(_stamp(record), fix.latitude, fix.longitude) for record, fix in fixes]).reshape(-1, 3)
         table = table[np.isfinite(table).all(axis=1) & table[:, 1:].any(axis=1)]
         truth = _placed(Positions(table[:, 0], table[:, 1:], True), geography, name)
         offset = _offset(bag, base, records[0].message.header.frame_id)
         return replace(truth, lever=offset[:3, 3])
-    poses = ((_stamp(record), getattr(record.message.pose, "pose", record.message.pose)) for record in records)
+    poses = [(_stamp(record), getattr(record.message.pose, "pose", record.message.pose)) for record in records]
+    if not any(getattr(pose.orientation, axis) for _, pose in poses for axis in "xyzw"):  # as from a total station
+        table = np.array([(stamp, pose.position.x, pose.position.y) for stamp, pose in poses]).reshape(-1, 3)
+        table = table[np.isfinite(table).all(axis=1)]
+        return _placed(Positions(table[:, 0], table[:, 1:], False), geography, name)
     rows = [
         [stamp, *values]
         for stamp, pose in poses
