@@ -76,7 +76,13 @@ class Belief:
         """Best first, with their standings: the log probability of the likeliest way to have come to each."""
         if len(tracks) < 2:
             return tracks, [0.0] * len(tracks)
-        standings, is_real = np.array([prior.odds(each) for each in tracks]), [each.score > 0 for each in tracks]
+        is_real, totals = (
+            np.array([each.score > 0 for each in tracks]),
+            sum(self._peaks(tracks, k) for k in self.window),
+        )
+        # A prior breaks only a close tie, or a hint would hold the rover at a poor copy of its place.
+        close = (1 - self.model.settings.look_alike_tolerance / 2) * np.max(totals * is_real) - 1
+        standings = np.array([prior.odds(each) for each in tracks]) * (totals >= close)
         for keyframe in self.window:
             carried = standings.max() + math.log(self.model.settings.kidnap_probability)
             standings = np.where(is_real, np.maximum(standings, carried), standings) - self._behind(tracks, keyframe)
@@ -86,8 +92,13 @@ class Belief:
 
     def _behind(self, tracks: list[Track], keyframe: Keyframe) -> Array:
         """Any one keyframe may be an outlier, which caps what a track can lose by it."""
-        peaks = np.array([each.match.peak if (each := track.evidence.get(keyframe.number)) else 0 for track in tracks])
+        peaks = self._peaks(tracks, keyframe)
         return np.minimum(self.model.beyond_a_tie(peaks.max(), peaks), -self.model.log_outlier)
+
+    @staticmethod
+    def _peaks(tracks: list[Track], keyframe: Keyframe) -> Array:
+        found = (track.evidence.get(keyframe.number) for track in tracks)
+        return np.array([max(each.match.peak, 0) if each else 0 for each in found])
 
     def _merged(self, tracks: list[Track]) -> list[Track]:
         """Of tracks at one place the first stays, with the others' claims."""

@@ -102,7 +102,11 @@ class Search:
         if self._vets and best and best.score > 0 and best.lineage in live - self._cleared:
             if job := next(self._vetting_jobs(belief, best), None):
                 return job
-        return None if has_pose or (best and best.score > 0 and not self._vets) else self._finding_job(belief)
+        # Only a look-alike can rival a track that fits amply, and the paper's filter follows just one.
+        is_ample = belief.latest and belief.latest.match.ratio > belief.model.settings.ample_ratio
+        return (
+            None if has_pose or is_ample or (best and best.score > 0 and not self._vets) else self._finding_job(belief)
+        )
 
     def finish(self, job: Job) -> None:
         owner, row = job.name

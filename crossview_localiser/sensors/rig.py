@@ -69,6 +69,7 @@ class Rig:
         above = 0.0 if base is None else float(base[2, 3])
         self.motion.set_height(mount.height)
         attitude, heading = self._imu.at(stamp)
+        heading = heading if self.settings.imu.absolute_heading else None
         return View(
             stamp,
             rocks,
@@ -79,9 +80,7 @@ class Rig:
             lens.visible(camera),
             source,
             above,
-            heading=self.gnss.on_the_map(heading)
-            if heading is not None and self.settings.imu.absolute_heading
-            else None,
+            heading=None if heading is None else self.gnss.on_the_map(heading),
             gnss=self.gnss.take(stamp, self.odometry),
             has_level_imu=self._imu.never_tilts,
         )

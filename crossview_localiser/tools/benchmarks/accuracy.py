@@ -1,26 +1,31 @@
-"""Accuracy and integrity over many seeded drives: sketched ones under each fault, or rendered ones on each ground."""
+"""Accuracy and integrity over many seeded drives: every fault, on every kind of ground."""
 
+import multiprocessing
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.pipeline.factory import Factory
-from crossview_localiser.tools.benchmarks.conditions import NAMES, Conditions
-from crossview_localiser.tools.benchmarks.rendered import rendered_trial
+from crossview_localiser.settings import Settings
+from crossview_localiser.tools.benchmarks.conditions import NAMES, NEED_IMAGES, Conditions
+from crossview_localiser.tools.benchmarks.rendered import Renders
 from crossview_localiser.tools.benchmarks.trials import Outcome, Trial, summary
 from crossview_localiser.tools.simulation.damaged import DamagedMasks
 from crossview_localiser.tools.simulation.plan import FIELD_KINDS, KINDS
 from crossview_localiser.tools.simulation.scenario import Scenario
 
-_ELSEWHERE = 3  # frames of each rendered drive that are also tried on its map's mirror image
+SKETCHED = tuple(name for name in NAMES if name not in NEED_IMAGES)
 
 
 def sketched_trial(condition: str, frames: int, seed: int, number: int) -> Trial:
+    """Rock masks alone, damaged on purpose: the quick way to try `landmarks`."""
     rng = np.random.default_rng([seed, number])
     scenario = Scenario.random(str(rng.choice(KINDS)), 100_000 * (seed + 1) + number, 2 * frames + 8)
     masks = DamagedMasks(
@@ -29,33 +34,53 @@ def sketched_trial(condition: str, frames: int, seed: int, number: int) -> Trial
     return getattr(Conditions(masks, frames, rng), condition)()
 
 
-def sketched(factory: Factory, drives: int, frames: int, seed: int) -> dict[str, Any]:
-    outcomes = defaultdict[str, list[Outcome]](list)
-    for number in tqdm(range(drives), "driving", unit="drive", disable=None):
-        condition = NAMES[number % len(NAMES)]
-        outcomes[condition].append(sketched_trial(condition, frames, seed, number).run(factory))
-    groups = {**outcomes, "all": [each for group in outcomes.values() for each in group]}
-    return {"input": "sketched masks, damaged on purpose", **{name: summary(group) for name, group in groups.items()}}
+@dataclass(frozen=True)
+class Benchmark:
+    """Each site is rendered once and driven under every condition. Sites run side by side, on one thread each."""
 
+    settings: Settings
+    conditions: Sequence[str]
+    frames: int
+    seed: int
+    is_sketched: bool = False
+    measurements: Sequence[str] = ()  # to compare on the same pictures, in place of the settings' own
+    photographs: Sequence[Array] = ()  # of ground, as one more kind
 
-def rendered(
-    factory: Factory, drives: int, frames: int, seed: int, measurements: Sequence[str], photographs: Sequence[Array]
-) -> dict[str, Any]:
-    """Each of `measurements` meets the same pictures. Only on orbital and polar ground is there an elevation model."""
-    kinds = (*KINDS, *FIELD_KINDS, *(["photo"] if photographs else []))
-    rivals = {name: Factory(factory.settings.changed({"measurement": name})) for name in measurements}
-    outcomes = defaultdict[str, list[Outcome]](list)
-    for number in tqdm(range(drives), "driving", unit="drive", disable=None):
-        kind = kinds[number % len(kinds)]
-        scenario = Scenario.random(kind, 100_000 * (seed + 1) + number, frames, photographs=photographs)
-        trial = rendered_trial(replace(scenario, renderer=replace(scenario.renderer, samples=1)), factory)
-        if kind in ("orbit", "pole"):
-            trial = replace(trial, site=replace(trial.site, elevation=scenario.elevation))
-        for name, rival in rivals.items():
-            outcome = trial.run(rival)
-            outcomes[f"{kind}, {name}"].append(outcome)
-            outcomes[f"all, {name}"].append(outcome)
-        mirrored = [replace(each, view=each.view.mirrored(), placeable=False) for each in trial.moments[:_ELSEWHERE]]
-        outcomes["wrong map"].append(replace(trial, moments=mirrored, hint=mirrored[0].truth).run(factory))
-    order = sorted(outcomes, key=lambda name: name.startswith(("all", "wrong")))
-    return {"input": "rendered images", **{name: summary(outcomes[name]) for name in order}}
+    def run(self, drives: int) -> dict[str, Any]:
+        sites, groups = range(-(-drives // len(self.conditions))), defaultdict[str, list[Outcome]](list)
+        workers, context = min(self.settings.threads, len(sites)), multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(workers, context, cv2.setNumThreads, (1,)) as pool:
+            for results in tqdm(pool.map(self.on_site, sites), "driving", len(sites), unit="site", disable=None):
+                for names, outcome in results:
+                    for name in names:
+                        groups[name].append(outcome)
+        order = sorted(groups, key=lambda name: (name.startswith("all"), name.startswith("on ")))
+        kind = "sketched masks, damaged on purpose" if self.is_sketched else "rendered images"
+        return {"input": kind, **{name: summary(groups[name]) for name in order}}
+
+    def on_site(self, number: int) -> list[tuple[list[str], Outcome]]:
+        """Each outcome with the groups that it counts in."""
+        factory, results = Factory(self.settings.changed({"threads": 1})), []
+        others = {f", {name}": Factory(factory.settings.changed({"measurement": name})) for name in self.measurements}
+        kind, renders = (None, None) if self.is_sketched else self.renders(number, factory)
+        for condition in self.conditions:
+            trial = self.trial(condition, number, renders)
+            for suffix, each in (others or {"": factory}).items():
+                groups = [condition, *([f"on {kind}"] if kind else []), "all"]
+                results.append(([name + suffix for name in groups], replace(trial.run(each), estimates=[])))
+        return results
+
+    def renders(self, number: int, factory: Factory) -> tuple[str, Renders]:
+        """Only orbital and polar ground comes with an elevation model."""
+        kinds = (*KINDS, *FIELD_KINDS, *(["photo"] if self.photographs else []))
+        kind, seed = kinds[number % len(kinds)], 100_000 * (self.seed + 1) + number
+        scenario = Scenario.random(kind, seed, 2 * self.frames + 8, photographs=self.photographs)
+        scenario = replace(scenario, renderer=replace(scenario.renderer, samples=1))
+        return kind, Renders(scenario, factory, has_elevation=kind in ("orbit", "pole"))
+
+    def trial(self, condition: str, number: int, renders: Renders | None) -> Trial:
+        index = NAMES.index(condition)
+        if renders is None:
+            return sketched_trial(condition, self.frames, self.seed, number * len(NAMES) + index)
+        rng = np.random.default_rng([self.seed, number, index])
+        return getattr(Conditions(renders, self.frames, rng), condition)()

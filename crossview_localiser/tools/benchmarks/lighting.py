@@ -10,7 +10,7 @@ from crossview_localiser.geometry.trajectory import Trajectory
 from crossview_localiser.pipeline.factory import Factory
 from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.settings import Settings
-from crossview_localiser.tools.benchmarks.rendered import rendered_site, rendered_view
+from crossview_localiser.tools.benchmarks.rendered import Renders, rendered_view
 from crossview_localiser.tools.evaluation.trajectory_errors import compare
 from crossview_localiser.tools.simulation.scenario import Scenario
 
@@ -22,7 +22,7 @@ def run(settings: Settings, seed: int) -> dict[str, Any]:
     """The error as a percentage of the lap's length, unaligned and from no initial pose."""
     lap = Scenario.random("testbed", seed, _FRAMES).with_polarisation()
     channels = {name: Factory(settings.changed({"camera.polarisation": name})) for name in CHANNELS}
-    site, results = rendered_site(lap, channels["0"]), dict[str, Any]()
+    site, results = Renders(lap, channels["0"]).site, dict[str, Any]()
     for lamp in (0, 60, 100):
         scenario = replace(lap, lamp=lamp / 100)
         localisers = {name: factory.localiser(site, lap.mount.height) for name, factory in channels.items()}

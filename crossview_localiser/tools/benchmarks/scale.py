@@ -8,6 +8,7 @@ import numpy as np
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import RockMap, SiteMap
 from crossview_localiser.pipeline.factory import Factory
+from crossview_localiser.pipeline.locate import locate
 from crossview_localiser.tools.benchmarks.speed import field_scenario
 from crossview_localiser.tools.benchmarks.timing import Stopwatch, peak_megabytes
 from crossview_localiser.tools.simulation.damaged import DamagedMasks
@@ -39,11 +40,8 @@ def run(factory: Factory, side: int, frames: int = 40) -> dict[str, Any]:
         megabytes, watch = tracemalloc.get_traced_memory()[1] / 2**20, Stopwatch()
         tracemalloc.stop()
         for view, _ in steps[:3]:
-            localiser.start()
-            localiser.search.use(localiser.channels[0].observe(view), localiser.motion.still.motion)
-            while not localiser.search.is_done:
-                watch(localiser.next_places)
-        results[name] = {"whole_map_s": sum(watch.seconds) / 3, "a_frame_s": watch.median, "memory_mb": megabytes}
+            watch(locate, localiser, view)
+        results[name] = {"whole_map_s": watch.median, "memory_mb": megabytes}
 
     building, watches = Stopwatch(), (Stopwatch(), Stopwatch())
     pair = (

@@ -78,5 +78,6 @@ def summary(outcomes: Sequence[Outcome]) -> dict[str, float]:
         **tracked,
         "median_cm": 100 * float(np.nanmedian(errors)),
         "p99_cm": 100 * float(np.nanquantile(errors, 0.99)),
+        "median_squared_distance": float(np.nanmedian(distances)),
         "inside_95_ellipse_percent": 100 * float(np.mean(distances[published] < _ELLIPSE)),
     }

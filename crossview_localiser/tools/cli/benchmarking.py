@@ -2,9 +2,10 @@
 
 import argparse
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from crossview_localiser.settings import SegmenterName
+from crossview_localiser.errors import CrossviewError
+from crossview_localiser.settings import SegmenterName, Settings
 from crossview_localiser.tools.cli import options
 
 
@@ -17,12 +18,11 @@ def add_commands(commands: options.Commands) -> None:
         choices=("speed", "accuracy", "scale", "locate", "segmenters", "birdseye", "lighting"),
     )
     parser.add_argument("--frames", type=options.count, help="speed, accuracy, segmenters")
-    parser.add_argument("--drives", type=options.count, help="accuracy; default: 180, or 22 with --images")
-    parser.add_argument(
-        "--images", action="store_true", help="accuracy: render each kind of ground, in place of sketching each fault"
-    )
-    parser.add_argument("--measurements", nargs="+", default=[], metavar="NAMES", help="with --images: each to compare")
-    parser.add_argument("--textures", type=Path, metavar="DIR", help="with --images: photographs, as one more ground")
+    parser.add_argument("--drives", type=options.count, help="accuracy; default: each condition on 11 sites")
+    parser.add_argument("--conditions", nargs="+", default=[], metavar="NAME", help="accuracy; default: all")
+    parser.add_argument("--sketches", action="store_true", help="accuracy: sketched rock masks in place of images")
+    parser.add_argument("--measurements", nargs="+", default=[], metavar="NAMES", help="accuracy: each to compare")
+    parser.add_argument("--textures", type=Path, metavar="DIR", help="accuracy: photographs, as one more ground")
     parser.add_argument("--side", type=options.count, default=25_000, help="scale: the large map's, in pixels")
     parser.add_argument("--metres", type=options.count, default=360, help="locate: the large map's side")
     parser.add_argument("--segmenters", nargs="+", choices=get_args(SegmenterName), default=["compact", "dinov2"])
@@ -36,21 +36,12 @@ def add_commands(commands: options.Commands) -> None:
 def bench(args: argparse.Namespace) -> None:
     """Measure speed or accuracy on the simulator."""
     from crossview_localiser.pipeline.factory import Factory
-    from crossview_localiser.tools.benchmarks import accuracy, birdseye, lighting, locating, scale, segmenters, speed
-    from crossview_localiser.tools.simulation.textures import read_textures
+    from crossview_localiser.tools.benchmarks import birdseye, lighting, locating, scale, segmenters, speed
 
     factory = Factory(settings := options.settings_of(args))
-    names, photographs = (
-        args.measurements or [settings.measurement],
-        read_textures(args.textures) if args.textures else [],
-    )
     runs = {
         "speed": lambda: speed.run(factory, args.frames or 80),
-        "accuracy": lambda: (
-            accuracy.rendered(factory, args.drives or 22, args.frames or 12, args.seed, names, photographs)
-            if args.images
-            else accuracy.sketched(factory, args.drives or 180, max(args.frames or 15, 2), args.seed)
-        ),
+        "accuracy": lambda: _accuracy(args, settings),
         "scale": lambda: scale.run(factory, max(args.side, 1600)),
         "locate": lambda: locating.run(settings, args.metres),
         "segmenters": lambda: segmenters.run(settings, args.segmenters, args.frames or 12),
@@ -58,3 +49,17 @@ def bench(args: argparse.Namespace) -> None:
         "lighting": lambda: lighting.run(settings, args.seed),
     }
     options.show(runs[args.what](), args.json)
+
+
+def _accuracy(args: argparse.Namespace, settings: Settings) -> dict[str, Any]:
+    from crossview_localiser.tools.benchmarks.accuracy import SKETCHED, Benchmark
+    from crossview_localiser.tools.benchmarks.conditions import NAMES
+    from crossview_localiser.tools.simulation.textures import read_textures
+
+    known = SKETCHED if args.sketches else NAMES
+    if unknown := set(args.conditions) - set(known):
+        raise CrossviewError(f"there is no condition {min(unknown)!r}: choose from {', '.join(known)}")
+    conditions, photographs = args.conditions or known, read_textures(args.textures) if args.textures else []
+    frames = max(args.frames or 15, 2)
+    benchmark = Benchmark(settings, conditions, frames, args.seed, args.sketches, args.measurements, photographs)
+    return benchmark.run(args.drives or 11 * len(conditions))

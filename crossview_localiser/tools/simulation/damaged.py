@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import RockMap, SiteMap
 from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.sensors.view import View
@@ -23,13 +24,21 @@ class DamagedMasks:
     imu: bool = True
 
     @cached_property
-    def site(self) -> SiteMap:
+    def picture(self) -> Array:
+        """The map's."""
         rng, frame = np.random.default_rng([self.scenario.seed, 3]), self.scenario.frame
         centres = self.scenario.renderer.site.rocks.centres
         kept = rng.random(len(centres)) >= self.unmapped
         shifted = centres[kept] + rng.normal(0, 0.25 * frame.resolution, (kept.sum(), 3))
         swell = np.exp(rng.normal(0, 0.12, (kept.sum(), 1, 1)))
-        return SiteMap(frame, RockMap.from_mask(sketch_map(shifted, self._shapes[kept] * swell, frame), frame))
+        return sketch_map(shifted, self._shapes[kept] * swell, frame)
+
+    @cached_property
+    def site(self) -> SiteMap:
+        return self.mapped(self.picture, self.scenario.frame)
+
+    def mapped(self, picture: Array, frame: MapFrame) -> SiteMap:
+        return SiteMap(frame, RockMap.from_mask(picture, frame))
 
     def view(self, tick: int, noise_seed: int = 0) -> View:
         """The lower the sun, the more its shadows drag each rock's outline aside."""
@@ -53,7 +62,7 @@ class DamagedMasks:
         return replace(view, attitude=(roll, pitch)) if self.imu else view
 
     def odometry(self, tick: int) -> Odometry:
-        return Odometry(self.scenario.drive.odometry[tick])
+        return self.scenario.drive.reading(tick)
 
     @cached_property
     def _shapes(self) -> Array:

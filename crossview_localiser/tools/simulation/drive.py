@@ -7,6 +7,7 @@ import numpy as np
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2, se3
+from crossview_localiser.sensors.odometry import Odometry
 from crossview_localiser.tools.simulation.site import Site
 
 TICKS = 10  # poses a second
@@ -32,6 +33,17 @@ class Drive:
         """(n, 3) in the base's frame, as the odometry has them over the tick to come."""
         steps = se2.between(self.odometry[:-1], self.odometry[1:])
         return np.concatenate([steps, steps[-1:]]) * TICKS
+
+    def reading(self, tick: int) -> Odometry:
+        """As the odometry's topic gives it."""
+        recent = slice(max(0, tick - 3 * TICKS), tick + 1)
+        trail = np.column_stack([self.stamps[recent] - self.stamps[tick], self._totals[recent]])
+        return Odometry(self.odometry[tick], trail=trail)
+
+    @cached_property
+    def _totals(self) -> Array:
+        """Of the odometry's turn and way."""
+        return np.cumsum(np.vstack([np.zeros(2), self.velocities[:-1, [2, 0]] / TICKS]), axis=0)
 
 
 def wander(site: Site, seconds: float, rng: np.random.Generator, waypoints: Array | None = None) -> Drive:

@@ -23,6 +23,7 @@ from crossview_localiser.io.trajectories import write_tum
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import Elevation
 from crossview_localiser.tools.simulation import polarisation
+from crossview_localiser.tools.simulation.canopy import Canopy
 from crossview_localiser.tools.simulation.drive import TICKS, Drive, wander
 from crossview_localiser.tools.simulation.look import Light, random_look, with_trails
 from crossview_localiser.tools.simulation.plan import SitePlan
@@ -56,6 +57,7 @@ class Scenario:
     polarised: bool = False
     survey: Survey = Survey()  # noqa: RUF009, as it is frozen
     surveyed: Site | None = None  # the site as the map has it, if it has changed since
+    surveyed_canopy: Canopy | None = None
     body: Props | None = None  # in the base's frame
     delay: int = 0  # ticks by which the camera exposes after each whole second
     more_cameras: int = 0
@@ -108,6 +110,10 @@ class Scenario:
         look = replace(look, texture_sizes=np.maximum(look.texture_sizes, (side, side, 0)))
         return replace(self, renderer=replace(self.renderer, look=look))
 
+    def with_moved_shadows(self, metres: float, rng: np.random.Generator) -> "Scenario":
+        canopy = Canopy.random(rng, self.mount.height)
+        return replace(self, renderer=replace(self.renderer, canopy=canopy.moved(metres, rng)), surveyed_canopy=canopy)
+
     def with_panorama(self) -> "Scenario":
         return replace(self, camera=Camera.panorama(640, 320), mount=Mount(self.mount.height))
 
@@ -118,7 +124,9 @@ class Scenario:
 
     @cached_property
     def aerial(self) -> Picture:
-        renderer = replace(self.renderer, site=self.surveyed or self.renderer.site, samples=2)
+        renderer = replace(
+            self.renderer, site=self.surveyed or self.renderer.site, samples=2, canopy=self.surveyed_canopy
+        )
         picture = renderer.aerial(self.frame, self.map_light, altitude=self.survey.altitude)
         return Picture(self.survey.degrade(picture.image, np.random.default_rng(self.seed)), picture.rock)
 
