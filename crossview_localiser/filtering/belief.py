@@ -78,7 +78,7 @@ class Belief:
             return tracks, [0.0] * len(tracks)
         is_real, totals = (
             np.array([each.score > 0 for each in tracks]),
-            sum(self._peaks(tracks, k) for k in self.window),
+            self._totals(tracks),
         )
         # A prior breaks only a close tie, or a hint would hold the rover at a poor copy of its place.
         close = (1 - self.model.settings.look_alike_tolerance / 2) * np.max(totals * is_real) - 1
@@ -94,6 +94,9 @@ class Belief:
         """Any one keyframe may be an outlier, which caps what a track can lose by it."""
         peaks = self._peaks(tracks, keyframe)
         return np.minimum(self.model.beyond_a_tie(peaks.max(), peaks), -self.model.log_outlier)
+
+    def _totals(self, tracks: list[Track]) -> Array:
+        return sum((self._peaks(tracks, each) for each in self.window), np.zeros(len(tracks)))
 
     @staticmethod
     def _peaks(tracks: list[Track], keyframe: Keyframe) -> Array:
@@ -120,7 +123,8 @@ class Belief:
         settings, losses = self.model.settings, sum(self._behind(tracks, each) for each in self.window[-2:])
         beaten = np.broadcast_to(losses >= -2 * self.model.log_outlier, len(tracks))
         alive = [each for each, is_beaten in zip(tracks, beaten, strict=True) if not is_beaten]
-        weak = [each for each in alive if each.score <= 0][settings.max_weak_hypotheses :]
+        by_total = (tracks[n] for n in np.argsort(-self._totals(tracks), kind="stable"))
+        weak = [each for each in by_total if each.score <= 0 and each in alive][settings.max_weak_hypotheses :]
         kept = [each for each in alive if each not in weak][: settings.max_hypotheses]
         anchored = [each for each in tracks if each.is_anchored][:2]
         return [each for each in tracks if each in kept or each in anchored]

@@ -42,6 +42,9 @@ class Keyframe:
     def sees(self) -> bool:
         return any(self.observe(n, self.is_brief) for n in self.asked)
 
+    def only(self, measurement: int) -> "Keyframe":
+        return replace(self, asked=(measurement,)) if measurement in self.asked else self
+
     def match(self, prior: Gaussian) -> Evidence | None:
         """Any measurement may fail on this ground, and all look at the same pixels. So their ratios are averaged."""
         camera = prior.moved(self.view.viewpoint)

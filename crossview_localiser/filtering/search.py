@@ -21,6 +21,7 @@ from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Match, Measurement, Observation, Region
 
 _WORTH_THE_WAIT = 2.0  # seconds of search that even a pose behind a hint waits for
+_NEAR = 8.0  # camera heights from the last pose at which a region is searched half as often
 _NEIGHBOURS = 5.0  # camera heights around a track in which a second fit, such as that of shadows, is sought
 
 
@@ -61,6 +62,7 @@ class Search:
         self._frame, self._channels, self._prior, self._vets = frame, channels, prior, vets
         self._tables: dict[int, _Table] = {}
         self._done = defaultdict[Hashable, set[int]](set)  # by lineage: rows, and -1 for the neighbours
+        self._since: dict[Hashable, int] = {}  # by lineage: the first keyframe to vouch for it
         self._cleared: set[Hashable] = set()
         self._rested = -1  # the last keyframe to have had its one job
 
@@ -91,11 +93,14 @@ class Search:
 
     def next(self, belief: Belief, has_pose: bool) -> Job | None:
         """The most urgent job: first to vet a real track, then to find one."""
-        live = {each.lineage for each in belief.tracks if not belief.is_contested}
         # A look-alike may drop out through bad fits, so whichever track is left after a tie is vetted again.
+        # So is one that has coasted until it could fit anywhere nearby.
+        sharp = (each for each in belief.tracks if each.pose.sigma < belief.model.radius or has_pose)
+        live = set() if belief.is_contested else {each.lineage for each in sharp}
         self._done = defaultdict(set, {name: rows for name, rows in self._done.items() if name in live})
+        self._since = {name: number for name, number in self._since.items() if name in live}
         self._cleared &= live
-        if has_pose and belief.best and belief.best.lineage in self._cleared:
+        if has_pose:
             for table in self._tables.values():
                 table.tries[:] = 0
         best = belief.best
@@ -122,8 +127,8 @@ class Search:
             table = self._table(keyframe.view.source)
             laps = table.tries @ table.seconds / table.seconds.sum()
             if keyframe.sees and (laps < belief.model.settings.eager_laps or keyframe.number > self._rested):
-                far = table.distances(self._on_map(near)) / np.ptp(table.bounds[0, ::2]) if near else 0
-                urgency = np.where(table.last < keyframe.number, (table.tries + 1) * table.rank * (1 + 2 * far), np.inf)
+                far = table.distances(self._on_map(near)) / (_NEAR * keyframe.view.mount.height) if near else 0
+                urgency = np.where(table.last < keyframe.number, (table.tries + 1) * table.rank * (1 + far), np.inf)
                 options.append((urgency.min(), int(urgency.argmin()), keyframe))
         urgency, row, keyframe = min(options, key=lambda option: option[0], default=(np.inf, 0, None))
         if keyframe is None or urgency == np.inf:
@@ -163,7 +168,8 @@ class Search:
         passes = table.is_quick & (evidence.match.peak < belief.model.settings.ample_ratio)
         seconds = float(table.seconds @ alike + table.seconds @ passes)
         alike[[row for row in self._done[best.lineage] if 0 <= row < len(alike)]] = False
-        return _Vetting(keyframe, evidence, table, alike, passes & (table.tries == 0), seconds)
+        since = self._since.setdefault(best.lineage, fits[0][0].number)
+        return _Vetting(keyframe, evidence, table, alike, passes & (table.last < since), seconds)
 
     def _pass(self, belief: Belief, keyframe: Keyframe, row: int) -> Job:
         table, region = self._table(keyframe.view.source), self._region(belief, keyframe, row)

@@ -116,6 +116,8 @@ class Track:
     def _followed(self, keyframe: Keyframe, step: Step, window: Window, model: Model) -> list["Track"]:
         """At another keyframe, by the step as it was measured and perhaps also by a fault. The better fit is last."""
         usual, predicted = self._usual(keyframe, window), step.predicted(self.pose)
+        if not (self.is_anchored or self.score > 0) and self.evidence:  # most likely a coincidence, worth little time
+            keyframe = keyframe.only(max(self.evidence.values(), key=lambda each: each.match.peak).measurement)
         if (plain := keyframe.match(predicted)) is None:
             return [replace(self, pose=predicted)]
 

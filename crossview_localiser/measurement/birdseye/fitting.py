@@ -5,6 +5,8 @@ Lengths are in camera heights, from the map's upper-left corner along its own ax
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +26,19 @@ from crossview_localiser.sensors.view import View
 _SWEEPS = 2
 _DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
-_RIDGE = 0.12  # the share of a match that survives a move: up to 0.05 where the ground differs from place to place
+_RIDGE = 0.3  # the share of a match that survives a move: over 0.5 along a rut, and under 0.2 on ordinary ground
+_EXTRAPOLATED = 0.006  # the relief between the rover and the ground that matched moves the pose by this times range²
 _ON_A_RIDGE = np.diag([0.2, 0.2, 0.03]) ** 2  # across it, one crest is easily taken for the next
 _SHAKE = slice(TIP_AHEAD, SHAPE)
+
+
+class Matched(NamedTuple):
+    """As `matching.fit` leaves it."""
+
+    ratio: float
+    posterior: State
+    decoys: Array
+    blocks: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +49,7 @@ class Fit:
     prior: Gaussian
     posterior: Gaussian
     ridge: Array | None  # a direction along which the ground stays the same
+    looseness: float  # a sigma to add where only far ground has matched
     shake: tuple[Array, Array]  # as in `Match`
 
     @property
@@ -49,7 +62,8 @@ class Fit:
     def pose(self) -> Gaussian:
         """Along a ridge the fit has only followed the grain, so there the prior stands: a Schmidt-Kalman update."""
         if (ridge := self.ridge) is None:
-            return self.posterior
+            spread = Gaussian.around(self.prior.mean, self.looseness, self.looseness / 5).covariance
+            return Gaussian(self.posterior.mean, self.posterior.covariance + spread)
         prior, across = self.prior, np.eye(3) - np.outer(ridge, ridge)
         noise = self.posterior.covariance + _ON_A_RIDGE + 1e6 * np.outer(ridge, ridge)
         gain = across @ prior.covariance @ np.linalg.inv(prior.covariance + noise)
@@ -94,13 +108,16 @@ class Fitter:
 
     def fit(self, start: State, prior: Gaussian) -> Fit:
         """Fit from one Gaussian, then exchange that for the prior that is meant."""
-        ratio, fitted, ridge = self.match(start, _SWEEPS, -40.0)
+        ratio, fitted, decoys, each = self.match(start, _SWEEPS, -40.0)
         meant = self.prior(prior)
         change, (state, covariance) = exchange(fitted, start, meant)
         after, before = np.linalg.inv(covariance[_SHAKE, _SHAKE]), np.linalg.inv(meant[1][_SHAKE, _SHAKE])
         alone = np.linalg.inv(after - before + np.eye(3))
         pose = Gaussian(state[:3], covariance[:3, :3])
-        return Fit(ratio + change, prior, pose, ridge, (alone @ after @ state[_SHAKE], alone))
+        way, could = int(decoys[:-1].argmax()), self.blocks.chance[:, 1].clip(max=6)
+        ridge = np.append(matching.COMPASS[way], 0) if decoys[way] > _RIDGE * max(decoys[-1], 6) else None
+        reach = max(0.0, self._range_of(each) ** 2 - self._range_of(could) ** 2) if ratio > 0 else 0.0
+        return Fit(ratio + change, prior, pose, ridge, _EXTRAPOLATED * reach, (alone @ after @ state[_SHAKE], alone))
 
     def distortion(self, pose: Array) -> Distortion:
         mean, covariance = prior = self.prior(Gaussian.around(pose, 0.3, 0.05))
@@ -110,8 +127,8 @@ class Fitter:
         posterior = exchange(self.match(loose, _SWEEPS + 1, -np.inf)[1], loose, prior)[1]
         return Distortion.of(prior, posterior, effects, self.view.mount.height)
 
-    def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> tuple[float, State, Array | None]:
-        """The log-likelihood ratio, the posterior and any ridge, by the levels from `finest` up."""
+    def match(self, start: State, sweeps: int, give_up: float, finest: int = 0) -> Matched:
+        """By the levels from `finest` up."""
         state, covariance = start[0].copy(), start[1].copy()
         (x, y, yaw), first = state[:3].tolist(), int(np.searchsorted(self.blocks.level, finest))
         for level, (ahead, left, reach) in list(enumerate(self.layout.discs.tolist()))[finest:]:
@@ -123,9 +140,20 @@ class Fitter:
         # `View.viewpoint` allows for the mast's lean only where an IMU gives it.
         lean = se2.apply(state[:3] * (0, 0, 1), (ground.level - self.view.level_from_heading)[:2, 2])
         state[:2] += lean
-        ratio, weakest, survives = matching.fit(blocks, self.atlas.tiles, ground, state, covariance, sweeps, give_up)
+        ratio, decoys, each = matching.fit(blocks, self.atlas.tiles, ground, state, covariance, sweeps, give_up)
         state[:2] -= lean
-        return ratio, (state, covariance), weakest if survives > _RIDGE and ratio > 0 else None
+        return Matched(ratio, (state, covariance), decoys, each)
+
+    def _range_of(self, weights: Array) -> float:
+        """Within which the nearest fifth of the blocks' weight lies."""
+        order, ranges = self._by_range
+        running = np.cumsum(weights[order])
+        return float(ranges[np.argmax(running >= 0.2 * running[-1])])
+
+    @cached_property
+    def _by_range(self) -> tuple[Array, Array]:
+        ranges = np.hypot(*(self.blocks.corner + self.blocks.centre * (1, -1) / self.blocks.scale[:, None]).T)
+        return np.argsort(ranges), np.sort(ranges)
 
     def _ground(self, pose: Array) -> Ground:
         elevation, height, level = self.elevation, self.view.mount.height, self.view.level_from_heading

@@ -27,7 +27,7 @@ _BUMPS = 0.008  # the sigma of the rise that no mode describes
 _INLIER = 0.6  # the probability that a block shows what the map does
 _MOST = 400.0  # the largest likelihood ratio of one block: a few hundred chance scores can vouch for no more
 _DECOY = 5.0  # pixels by which a match is moved to see whether it holds there too
-_WAYS = 4  # directions in which that is tried
+COMPASS = np.array([(math.cos(turn), math.sin(turn)) for turn in np.radians(range(0, 180, 6))] + [(0.0, 0.0)])
 _ROW = (2 * _RADIUS + 1 + BLOCK) * CHANNELS  # numbers in a row of the map's patch around a block
 BLOCK_UNIT = 2**14  # what a block's vector of length 1 is stored as
 _BYTE, _LANES, _HALVES, _SIGNS = np.array([8, 0x00FF00FF00FF00FF, 0x0080008000800080, 0x8080808080808080], np.uint64)
@@ -348,61 +348,34 @@ def _site(mean: Pair, variance: Symmetric, shift: Pair, spread: Symmetric) -> tu
 
 
 @inner
-def _at_offset(vectors: Array, patch: Array, scores: Array, u: float, v: float, strength: float, chance: Pair) -> float:
-    """A block's log-likelihood ratio at one offset."""
-    column, row = min(max(_RADIUS + u, 1.0), 2 * _RADIUS - 1.001), min(max(_RADIUS + v, 1.0), 2 * _RADIUS - 1.001)
-    half = math.exp(0.5 * strength * _score(vectors, patch, scores, column, row))
-    ratio = 1 - _INLIER + 0.5 * _INLIER * half * (math.exp(-chance[0]) + half * math.exp(-chance[1]))
-    return math.log(ratio / (1 + ratio / _MOST))
+def _try_decoys(
+    vectors: Array, patch: Array, scores: Array, mean: Pair, ways: Array, strength: float, chance: Pair, sums: Array
+) -> None:
+    """Add a block's log ratio when it is moved in each direction of the map, and last where it is.
 
-
-@inner
-def _decoy(jacobian: Array, direction: Array, sign: int) -> Pair:
-    """A block's shift when the pose moves in a direction, at the length of a decoy's."""
-    u = jacobian[0, X] * direction[X] + jacobian[0, Y] * direction[Y] + jacobian[0, YAW] * direction[YAW]
-    v = jacobian[1, X] * direction[X] + jacobian[1, Y] * direction[Y] + jacobian[1, YAW] * direction[YAW]
-    scale = sign * _DECOY / (math.hypot(u, v) + 1e-9)
-    return u * scale, v * scale
-
-
-@kernel
-def _weakest(sites: Array, jacobians: Array, ratios: Array) -> Array:
-    """(_WAYS, 3): the changes of pose that the matched blocks resist least, for how far they move them.
-
-    The first may curve. The others are straight, and fan out as far as the blocks' own noise may have misled.
+    `ways` (2, 2) turns the map's directions into the block's own.
     """
-    stiffness, moved = np.zeros((3, 3)), 1e-6 * np.eye(3)
-    for n in np.flatnonzero(ratios > 0):
-        weight = ratios[n] ** 2 / (sites[n, 0] + sites[n, 2] + 0.1)
-        p, q, r = weight * sites[n, 0], weight * sites[n, 1], weight * sites[n, 2]
-        for a in range(3):
-            for b in range(3):
-                (ua, va), (ub, vb) = jacobians[n, :, a], jacobians[n, :, b]
-                stiffness[a, b] += p * ua * ub + q * (ua * vb + va * ub) + r * va * vb
-                moved[a, b] += (p + r) * (ua * ub + va * vb)
-    _, _, cos, sin = _axes((stiffness[X, X], stiffness[X, Y], stiffness[Y, Y]))
-    directions, adjugate = np.zeros((_WAYS, 3)), np.empty((3, 3))
-    for k in range(_WAYS):
-        turn = math.atan2(cos, -sin) + 0.17 * (k - 2) * (k > 0)
-        directions[k, X], directions[k, Y] = math.cos(turn), math.sin(turn)
-    for a in range(3):
-        for b in range(3):
-            i, j, k, m = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
-            adjugate[a, b] = stiffness[i, k] * stiffness[j, m] - stiffness[i, m] * stiffness[j, k]
-    for _ in range(12):  # inverse iteration
-        curved = (adjugate * (moved * directions[0]).sum(axis=1)).sum(axis=1) + 1e-30
-        directions[0] = curved / math.sqrt((curved * curved).sum())
-    return directions
+    weak, strong = 0.5 * _INLIER * math.exp(-chance[0]), 0.5 * _INLIER * math.exp(-chance[1])
+    for k in range(len(sums)):
+        x, y = COMPASS[k]
+        u, v = ways[0, 0] * x + ways[0, 1] * y, ways[1, 0] * x + ways[1, 1] * y
+        length = _DECOY / (math.sqrt(u * u + v * v) + 1e-9)
+        column = min(max(_RADIUS + mean[0] + length * u, 1.0), 2 * _RADIUS - 1.001)
+        row = min(max(_RADIUS + mean[1] + length * v, 1.0), 2 * _RADIUS - 1.001)
+        half = math.exp(0.5 * strength * _score(vectors, patch, scores, column, row))
+        ratio = 1 - _INLIER + half * (weak + strong * half)
+        sums[k] += math.log(ratio / (1 + ratio / _MOST))
 
 
 @kernel
 def fit(
     blocks: Blocks, tiles: Tiles, ground: Ground, state: Array, covariance: Array, sweeps: int, give_up: float
-) -> tuple[float, Array, float]:
+) -> tuple[float, Array, Array]:
     """Turn a prior into the posterior, in place. The fit stops as soon as its ratio falls below `give_up`.
 
-    Returns the log-likelihood ratio against chance. Given two sweeps or more, it also returns the direction in which
-    the match survives a move best, and the share of it that does: along a rut or a row of crops, nearly all.
+    Returns the log-likelihood ratio against chance. Given two sweeps or more, it also returns that ratio with every
+    block moved in each direction of `COMPASS`: along a rut or a row of crops, the match survives the move. Last come
+    the blocks' own ratios.
     """
     count, side = len(blocks.level), 2 * _RADIUS + 1
     sites, jacobians, ratios = np.zeros((count, 8)), np.zeros((count, 2, STATES)), np.zeros(count)
@@ -410,10 +383,9 @@ def fit(
     words, scores = np.zeros((side + BLOCK, side + BLOCK), np.uint64), np.zeros((side, side))
     patch = words.ravel().view(np.int8)
     box, evidence = np.zeros(4, np.int64), 0.0
-    weakest, unmoved, moved = np.zeros((_WAYS, 3)), 0.0, np.zeros(_WAYS)
+    decoys = np.zeros(len(COMPASS))
     for sweep in range(sweeps):
-        if has_decoys := 0 < sweep == sweeps - 1:
-            weakest = _weakest(sites, jacobians, ratios)
+        has_decoys = 0 < sweep == sweeps - 1
         for n in range(count):
             _linearise(blocks, n, ground, state, warp, jacobian)
             doubts[n] = _axes(_predict(jacobian, state, covariance, gain)[1])[0]
@@ -441,10 +413,7 @@ def fit(
             ratio, shift, spread = _moments(blocks.vectors[n], patch, scores, mean, variance, strength, chance)
             if has_decoys:
                 # The block's own site is left out of `mean`, so it is judged where the other blocks put it.
-                unmoved += _at_offset(blocks.vectors[n], patch, scores, mean[0], mean[1], strength, chance)
-                for k in range(_WAYS):
-                    u, v = _decoy(jacobian, weakest[k], 1 - 2 * (n & 1))
-                    moved[k] += _at_offset(blocks.vectors[n], patch, scores, mean[0] + u, mean[1] + v, strength, chance)
+                _try_decoys(blocks.vectors[n], patch, scores, mean, jacobian, strength, chance, decoys)
             precision, pull = _site(mean, variance, shift, spread)
             (sites[n, 0], sites[n, 1], sites[n, 2]), (sites[n, 3], sites[n, 4]), _ = _blurred(precision, pull, noise)
             sites[n, 5], sites[n, 6], sites[n, 7], jacobians[n] = origin[0], origin[1], 0.0, jacobian
@@ -452,5 +421,5 @@ def fit(
             sites[n, 7] = ratios[n] - _multiply(sites[n], 1.0, jacobian, state, covariance, gain)
             evidence += ratios[n]
             if not evidence > give_up:
-                return give_up, weakest[0], 0.0
-    return evidence, weakest[np.argsort(moved)[-1]], moved.max() / max(unmoved, 1.0)
+                return give_up, np.zeros(len(COMPASS)), ratios
+    return evidence, decoys, ratios

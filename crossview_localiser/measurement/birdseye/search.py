@@ -124,7 +124,7 @@ class ViewSearch:
     def _sifted(self, starts: list[State], finest: int, least: float) -> list[State]:
         """The few starts that do best in a quick fit, if their ratios reach `least`."""
         rough = in_parallel(lambda start: self._fitter.match(start, 1, -5.0, finest), starts, self._threads)
-        poses, ratios = np.array([state[:3] for _, (state, _), _ in rough]), np.array([ratio for ratio, *_ in rough])
+        poses, ratios = np.array([each.posterior[0][:3] for each in rough]), np.array([each.ratio for each in rough])
         most = _PLACES if ratios.max(initial=0) > _TELLING else _FITTED  # a find is to be set against its rivals
         best = distinct(poses.reshape(-1, 3), ratios, 0.1, 0.03, most)
         return [starts[n] for n in best if ratios[n] >= least]

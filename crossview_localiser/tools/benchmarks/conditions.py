@@ -69,7 +69,7 @@ class Conditions:
         trial, picture, height = self.plain(), self.source.picture.copy(), self.source.scenario.mount.height
         middle = trial.moments[2 * self.frames // 3].truth
         changed = self._distances(middle) < 3 * height
-        picture[changed] = self.source.picture[::-1, ::-1][changed]
+        picture[changed] = self.source.picture[::-1][changed]
         ahead = [se2.apply(each.truth, np.array([2 * height, 0])) for each in trial.moments]
         moments = [
             replace(each, placeable=math.dist(xy, middle[:2]) > 4 * height)
