@@ -118,9 +118,7 @@ class BeliefSettings(_Group):
     ample_ratio: float = _setting(30.0, "The log-likelihood ratio from which one measurement is used alone", gt=0)
     eager_laps: int = _setting(8, "Searches of the whole map in vain, before the next make one pass a frame", ge=0)
     max_hypotheses: int = _setting(8, "Places that are followed at once", ge=2, le=100)
-    max_weak_hypotheses: int = _setting(
-        3, "How many of them may be less likely than not, after the eager laps", ge=0, le=100
-    )
+    max_weak_hypotheses: int = _setting(3, "How many of them may be less likely than not", ge=0, le=100)
 
 
 class GateSettings(_Group):

@@ -88,7 +88,7 @@ def test_two_places_that_look_alike_are_both_kept_and_neither_is_published(seed)
     twice = MapFrame(2 * frame.width, frame.height, frame.resolution)
     session = session_on(SiteMap(twice, RockMap.from_mask(np.hstack([rock, rock]), twice)), measurement="landmarks")
     estimates, errors = drive(masks, session, TICKS[:6])
-    first, second = (each.pose.mean for each in session.localiser.belief.hypotheses[:2])
+    first, second = (each.pose.mean for each in session.localiser.belief.tracks[:2])
     assert distance(first, second) == pytest.approx(frame.size[0], abs=0.1)
     assert estimates[-1].reason == "two places fit"
     # Near the seam one copy sees the other's rocks on its map, so the drive may in the end tell them apart.
@@ -134,8 +134,13 @@ def test_in_the_dark_it_coasts_ever_less_surely_and_then_says_lost():
     black = np.zeros((*masks.view(0).mask.shape, 3), np.uint8)
     dark = (replace(masks.view(tick), rocks=black[..., 0] > 0, image=black) for tick in TICKS[5:])
     blind = [session.step(view, masks.odometry(tick)) for view, tick in zip(dark, TICKS[5:], strict=True)]
-    coasting = [(e.pose, masks.scenario.drive.planar[tick]) for e, tick in zip(blind, TICKS[5:], strict=True) if e.pose]
-    assert len(coasting) == 4  # each view could hide a kidnap, and five add up to `belief.max_risk`
+    assert not any(each.pose for each in blind)
+    coasting = [
+        (e.guess, masks.scenario.drive.planar[tick])
+        for e, tick in zip(blind, TICKS[5:], strict=True)
+        if e.state == "coasting"
+    ]
+    assert len(coasting) == 3  # three camera heights
     assert (np.diff([np.linalg.det(pose.covariance) for pose, _ in coasting]) > 0).all()
     assert all(pose.mahalanobis(truth) < 12 for pose, truth in coasting)
     assert (blind[-1].state, blind[-1].reason) == ("lost", "camera dark or dazzled")

@@ -9,6 +9,7 @@ from crossview_localiser.filtering.keyframes import Evidence, Keyframe
 from crossview_localiser.filtering.self_calibration import SelfCalibration
 from crossview_localiser.filtering.shake import Shake
 from crossview_localiser.geometry import se2
+from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.measurement.measurement import Measurement
 from crossview_localiser.motion.steps import Step
 from crossview_localiser.sensors.health import CameraHealth
@@ -42,7 +43,7 @@ class Channel:
         measurements, self._weighed = self.measurements, [view]
         observe = cache(lambda n, brief: measurements[n].observe(view, brief))
         asked = tuple(range(len(measurements))) if self.health.is_usable else ()
-        if expects and self.is_ample and asked and not self._is_to_calibrate:
+        if expects and self.is_ample and asked and self._shake.is_steady and not self._is_to_calibrate:
             yield Keyframe(number, view, step, novelty, observe, asked[:1], is_brief=True)
         elif expects and asked[1:] and (self.is_ample or not self._fixes):
             yield Keyframe(number, view, step, novelty, observe, asked[:1])
@@ -54,13 +55,15 @@ class Channel:
         is_recent = any(0 < view.stamp - it.stamp < period and it.likeness(view) > DIFFERENT for it in self._weighed)
         return not is_recent and all(each.is_quick for each in self.measurements)
 
-    def learn(self, keyframe: Keyframe, fix: Evidence) -> Array | None:
-        """From a keyframe that gave a pose. If it taught the calibration, returns how that moves the base."""
+    def learn(self, keyframe: Keyframe, fix: Evidence, motion: Gaussian | None) -> Array | None:
+        """From a keyframe that gave a pose, and the `motion` since the last such one.
+
+        If it taught the calibration, returns how that moves the base.
+        """
         teaches, view = self._is_to_calibrate or self.calibration.is_young, keyframe.view
         self._fixes, self._untaught = self._fixes + 1, min(1.0, self._untaught + keyframe.novelty)
         self.calibration.reach = fix.match.reach
-        if fix.match.shake:
-            self._shake.learn(fix.match.shake)
+        self._shake.learn(view, fix.match, motion)
         seen = keyframe.observe(fix.measurement, keyframe.is_brief) if teaches else None
         if seen and (distortion := seen.distortion(se2.compose(fix.match.pose.mean, view.viewpoint))):
             novelty, self._untaught = self._untaught, 0.0

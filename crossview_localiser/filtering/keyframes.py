@@ -1,6 +1,5 @@
 """The views that the filter takes in, each with what it costs nothing to keep and what is worked out on demand."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -45,14 +44,18 @@ class Keyframe:
     def only(self, measurement: int) -> "Keyframe":
         return replace(self, asked=(measurement,)) if measurement in self.asked else self
 
-    def match(self, prior: Gaussian) -> Evidence | None:
-        """Any measurement may fail on this ground, and all look at the same pixels. So their ratios are averaged."""
+    def match(self, prior: Gaussian, favourite: int | None = None) -> Evidence | None:
+        """Any measurement may fail on this ground, and all look at the same pixels. So their ratios are averaged.
+
+        The `favourite`, which has worked so far, weighs most.
+        """
         camera = prior.moved(self.view.viewpoint)
         matches = {n: seen.match(camera) for n in self.asked if (seen := self.observe(n, self.is_brief))}
         if not matches:
             return None
         best = max(matches, key=lambda n: matches[n].ratio)
-        ratio = log_sum(np.array([each.ratio for each in matches.values()])) - math.log(len(matches))
+        weights = np.array([1 + 8 * (n == favourite) for n in matches])
+        ratio = log_sum(np.log(weights / weights.sum()) + [each.ratio for each in matches.values()])
         return self.evidence(replace(matches[best], ratio=ratio), best)
 
     def evidence(self, of_camera: Match, measurement: int) -> Evidence:

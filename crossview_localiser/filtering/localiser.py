@@ -229,11 +229,11 @@ class Localiser:
         return Gaussian(pose.mean, covariance).moved(np.zeros(3), cameras + self.motion.clock_covariance(view.source))
 
     def _learn(self, channel: Channel) -> tuple[float, float] | None:
-        """From a keyframe that gave a pose, learn the faults of the odometry and the camera. Returns the view's tilt."""
+        """From a keyframe that gave a pose, learn the odometry's and the camera's faults. Returns the view's tilt."""
         belief = self.belief
         assert belief.best and belief.latest
-        self.motion.confirm(belief.best.pose)
-        if (shift := channel.learn(belief.window[-1], belief.latest)) is None:
+        motion = self.motion.confirm(belief.best.pose)
+        if (shift := channel.learn(belief.window[-1], belief.latest, motion)) is None:
             return None
         shift = shift / len(self.channels)
         self.belief = replace(belief, tracks=tuple(each.moved(shift) for each in belief.tracks))

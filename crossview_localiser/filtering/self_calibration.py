@@ -40,7 +40,7 @@ class SelfCalibration:
         self._precision, self._information = np.zeros((4, 4)), np.zeros(4)
         self._views, self._scatter, self._slope_squared = 0.0, 1.0, 0.0
         self._pull = np.zeros((3, 4))
-        self.correction = np.zeros(4)
+        self.correction, self.seen = np.zeros(4), np.zeros(4)  # the latter is what the views alone ask for
         self._errors = np.diag(np.exp(self._log_priors) @ self._priors)  # their mean square, beyond the correction
         self.reach = 0.0  # metres to the landmarks in view: a wrong lens scales their bearings, and so this distance
         self.tilt: tuple[float, float] | None = None  # the roll and pitch that the last view alone asks for
@@ -95,7 +95,7 @@ class SelfCalibration:
 
     def _infer(self, weak: Array) -> None:
         covariance = np.linalg.inv(self._precision + weak)
-        seen = covariance @ self._information
+        self.seen = seen = covariance @ self._information
         priors = self._priors[:, :, None] * np.eye(4)
         shared = _BIAS**2 + _VALLEY**2 * self._slope_squared / (1 + self._views / _VALLEY_VIEWS)
         totals = priors + max(self._scatter, 1.0) * covariance + np.diag(shared)

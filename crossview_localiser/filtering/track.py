@@ -1,7 +1,6 @@
 """One place where the rover may be, followed from keyframe to keyframe, and the score of whether it is real."""
 
 import math
-import statistics
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
@@ -15,7 +14,7 @@ from crossview_localiser.motion.steps import Step
 from crossview_localiser.settings import BeliefSettings
 
 _VOUCHES = 3.0  # a log-likelihood ratio that a wrong pose reaches once in twenty times at most
-_VANISHED, _SHORT = 0.25, 0.6  # shares of a camera's usual ratio: too little for a pose, and a sign of slip
+_VANISHED, _SHORT = 0.25, 0.6  # shares of a camera's last ratio: too little for a pose, and a sign of slip
 _STRAINED = 6.0  # a squared Mahalanobis distance from the prediction, which is the other sign
 _STILL_SLIPPING = math.log(0.5)
 
@@ -108,31 +107,37 @@ class Track:
         return novelty * ratio if ratio > 0 else max(ratio, model.log_outlier)
 
     def _usual(self, keyframe: Keyframe, window: Window) -> float:
-        """The ratio that this camera has lately given it."""
-        own = (each for each in window if each.view.source == keyframe.view.source)
-        ratios = [it.match.ratio for each in own if (it := self.vouching(each))]
-        return statistics.median_low(ratios or [0.0])
+        """The ratio of this camera's nearest keyframe, if that vouched. Views overlap, so a true fit fades gradually."""
+        own = (each for each in window if each.view.source == keyframe.view.source and each.number in self.evidence)
+        nearest = min(own, key=lambda each: abs(each.number - keyframe.number), default=None)
+        return evidence.match.ratio if nearest and (evidence := self.vouching(nearest)) else 0.0
 
     def _followed(self, keyframe: Keyframe, step: Step, window: Window, model: Model) -> list["Track"]:
         """At another keyframe, by the step as it was measured and perhaps also by a fault. The better fit is last."""
         usual, predicted = self._usual(keyframe, window), step.predicted(self.pose)
-        if not (self.is_anchored or self.score > 0) and self.evidence:  # most likely a coincidence, worth little time
-            keyframe = keyframe.only(max(self.evidence.values(), key=lambda each: each.match.peak).measurement)
-        if (plain := keyframe.match(predicted)) is None:
-            return [replace(self, pose=predicted)]
+        clearest = max(self.evidence.values(), key=lambda each: each.match.ratio, default=None)
+        favourite, is_weak = clearest and clearest.measurement, not self.is_anchored and self.score <= 0
+        if is_weak and favourite is not None:  # most likely a coincidence, and worth little time
+            keyframe = keyframe.only(favourite)
+        if (plain := keyframe.match(predicted, favourite)) is None:
+            return [replace(self, pose=step.drifted(self.pose, None))]
 
         def taking(evidence: Evidence, slip: float = 0.0) -> Track:
             vouches = evidence.match.ratio > min(_VANISHED * usual or np.inf, _VOUCHES)
-            evidence = replace(evidence, vouches=vouches, slip=slip)
-            pose = evidence.match.pose if vouches else predicted
-            return replace(self, pose=pose, evidence={**self.evidence, keyframe.number: evidence})
+            fitted = evidence.match.pose if vouches else None
+            pose = fitted if fitted and evidence is not plain else step.drifted(self.pose, fitted)
+            return replace(
+                self,
+                pose=pose,
+                evidence={**self.evidence, keyframe.number: replace(evidence, vouches=vouches, slip=slip)},
+            )
 
         track, fit = taking(plain), plain.match
         is_good = fit.ratio > max(_SHORT * usual, _VOUCHES) and predicted.mahalanobis(fit.pose.mean) < _STRAINED
-        for probability, motion in () if is_good or not (self.is_anchored or self.score > 0) else step.faults:
+        for probability, motion in () if is_good or is_weak or predicted.sigma > model.radius else step.faults:
             last = self.evidence.get(keyframe.number - 1)
             slip = max(math.log(probability), _STILL_SLIPPING if last and last.slip else -np.inf)
-            if (other := keyframe.match(self.pose.moved(motion.mean, motion.covariance))) is None:
+            if (other := keyframe.match(self.pose.moved(motion.mean, motion.covariance), favourite)) is None:
                 continue
             if model.is_one_place((slipped := taking(other, slip)).pose, track.pose):
                 track = taking(other) if other.match.ratio + slip > fit.ratio else track

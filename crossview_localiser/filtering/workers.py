@@ -38,7 +38,7 @@ class Simulated:
         """`patience` is the time that it has after the first frame."""
         self.job: Job | None = None
         self._patience = patience
-        self.seconds = 0.0  # that it has really taken
+        self.ticked = 0.0  # the real time at which the last frame was done, and its own work began
         self.credit, self._stamp = 0.0, float("nan")
         self._found: Found | None = None
 
@@ -52,14 +52,13 @@ class Simulated:
         return done
 
     def tick(self, stamp: float) -> None:
-        elapsed, self._stamp = abs(stamp - self._stamp), stamp
+        elapsed, self._stamp, self.ticked = abs(stamp - self._stamp), stamp, time.perf_counter()
         self.credit = min(self.credit, 0) + (min(elapsed, _LONGEST) if elapsed >= 0 else self._patience)
 
     def wait(self) -> bool:
         if not self.job or self.credit < 0:
             return False
-        started, self._found = time.perf_counter(), self.job()
-        self.seconds += time.perf_counter() - started
+        self._found = self.job()
         return True
 
 

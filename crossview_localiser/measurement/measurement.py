@@ -5,7 +5,7 @@ Every answer depends on the view, the map and the question alone, so any thread 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,6 +44,14 @@ class Effort:
     is_quick: bool = True  # or else it only goes further down a quick one's list of guesses
 
 
+class Tilt(NamedTuple):
+    """How a view lies against the ground: its tip ahead and to the left in radians, and its lift in camera heights."""
+
+    seen: Array  # (3,) if all of it were the mount's doing
+    relief: Array  # (3, 3) the covariance of what the ground's own shape adds
+    taken: Array  # (2,) the tip that the fit has put down to the mount
+
+
 @dataclass(frozen=True, eq=False)
 class Match:
     """What one view makes of one prior. Ratios are logarithms of how much likelier than chance the view is."""
@@ -55,7 +63,7 @@ class Match:
     floor: tuple[float, float]  # the error in metres and radians that no number of such views removes
     excuses: float = 0.0  # what to add to the ratio of a place that has yet to be confirmed; never positive
     reach: float = 0.0  # metres to what the pose is triangulated from, if it is
-    shake: tuple[Array, Array] | None = None  # the tip and lift that this view alone asks for, and their covariance
+    tilt: Tilt | None = None
 
     def moved(self, step: Array) -> "Match":
         return replace(self, prior=self.prior.moved(step), pose=self.pose.moved(step))

@@ -118,19 +118,20 @@ class Motion:
         self._key = _Key(view, odometry, Gaussian(np.zeros(3), np.zeros((3, 3))))
         self._own[view.source].append(self._key)
 
-    def confirm(self, fix: Gaussian) -> None:
-        """The newest keyframe has given a pose. Learn from the way since this camera's last one."""
+    def confirm(self, fix: Gaussian) -> Gaussian | None:
+        """The newest keyframe has given a pose. Learn from the way since this camera's last, and return it as measured."""
         assert (key := self._key)
         keys = list(self._own[key.view.source])
         fixed = next((n for n in reversed(range(len(keys))) if keys[n].fix), None)
         key.fix = fix
         if fixed is None or not (start := (last := keys[fixed]).fix) or last is key:
-            return
+            return None
         travelled, seconds = _between(start, fix), key.view.stamp - last.view.stamp
-        is_smooth = last.behind.widened(2).overlaps(travelled, 4)
+        measured = last.behind
+        is_smooth = measured.widened(2).overlaps(travelled, 4)
         if (readings := paired(last.odometry, key.odometry)) and not self.stalls:
             if self.source == "odometry":
-                self.seams.add(start, last.behind, fix, lambda: self._seen_along(keys[fixed:]))
+                self.seams.add(start, measured, fix, lambda: self._seen_along(keys[fixed:]))
             if is_smooth and self.model:
                 self.model.learn(*readings, start, fix)
             if readings[1].trail is not None and is_smooth:
@@ -142,6 +143,7 @@ class Motion:
             self._velocity = travelled.mean / seconds if seconds > 0 else self._velocity
             for each in (each for own in self._own.values() for each in own if each is not key):
                 each.behind = _between(each.fix, fix) if each.fix else each.behind
+        return measured if is_smooth else None
 
     def clock_covariance(self, source: int) -> Array:
         """What a suspected offset of a camera's clock adds to the pose, in the base's frame."""

@@ -19,14 +19,20 @@ class Step:
     drift: tuple[float, float] = (0.0, 0.0)  # sigmas in metres and radians of errors that go on from step to step
 
     def predicted(self, pose: Gaussian) -> Gaussian:
-        """The pose's error so far may be this same drift. So their sigmas add, and not their variances."""
-        moved = pose.moved(self.motion.mean, self.motion.covariance * _TAILS**2)
-        x, y, _ = moved.mean - pose.mean
-        covariance = moved.covariance.copy()
+        return pose.moved(self.motion.mean, self.motion.covariance * _TAILS**2)
+
+    def drifted(self, start: Gaussian, fitted: Gaussian | None) -> Gaussian:
+        """The pose after this step and perhaps a fit, with as much of the drift as that fit has not taken out.
+
+        The error at the start may be this same drift, so their sigmas add and not their variances.
+        """
+        predicted = self.predicted(start)
+        x, y, _ = predicted.mean - start.mean
         ways = np.array([[x, y, 0], [0, 0, 1]]) / [[math.hypot(x, y) + 1e-9], [1]]
-        for way, sigma in zip(ways, self.drift, strict=True):
-            covariance += np.outer(way, way) * sigma * (sigma + 2 * math.sqrt(way @ pose.covariance @ way))
-        return Gaussian(moved.mean, covariance)
+        so_far = np.sqrt(np.diag(ways @ start.covariance @ ways.T))
+        end, variances = fitted or predicted, self.drift * (self.drift + 2 * so_far)
+        left = end.covariance @ np.linalg.solve(predicted.covariance, ways.T)
+        return Gaussian(end.mean, end.covariance + left * variances @ left.T)
 
     def reversed(self) -> "Step":
         faults = tuple((probability, motion.inverse()) for probability, motion in self.faults)

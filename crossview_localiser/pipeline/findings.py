@@ -41,7 +41,8 @@ def findings(localiser: Localiser, view: View, settings: Settings, frame: MapFra
         found[f"{name} lens"] = f"the focal length is off by {np.expm1(focal):+.1%}: set {name}.focal_scale={scale:.3f}"
     model = localiser.motion.model
     scale, sigma = model.scale if model and model.is_metric else (1.0, np.inf)
-    if height and abs(np.log(scale) - height) < abs(height) / 3 and abs(scale - 1) > 4 * sigma:
+    if height and abs(np.log(scale) - height) < abs(height) / 2 and abs(scale - 1) > 4 * sigma:
+        scale = np.exp(localiser.channels[view.source].calibration.seen[2])  # wheels are seldom as true as a ruler
         found["map scale"] = (
             f"the odometry and the camera's height agree that the map is {abs(scale - 1):.0%} too "
             f"{'large' if scale > 1 else 'small'}: "
@@ -69,7 +70,7 @@ def findings(localiser: Localiser, view: View, settings: Settings, frame: MapFra
     if worst := localiser.motion.seams.worst:
         x, y = frame.to_ground.inverse.points(worst[1][:2]) if frame.to_ground else worst[1][:2]
         found["map seam"] = (
-            f"near x {x:.1f}, y {y:.1f} the pose jumped {worst[0]:.2f} m against the odometry, so the map has a seam or "
-            "a warp there: the covariance allows for it until the map is mended"
+            f"near x {x:.1f}, y {y:.1f} the pose jumped {worst[0]:.2f} m against the odometry, so the map has a seam "
+            "or a warp there: the covariance allows for it until the map is mended"
         )
     return found

@@ -43,12 +43,12 @@ class _Segmenting:
 
     make: Callable[[], Array]
     mask: Array | None = None
-    milliseconds: float = 0.0
+    span: tuple[float, float] = (0.0, 0.0)  # the times between which it was made
 
     def __call__(self) -> Array:
         if self.mask is None:
             started = time.perf_counter()
-            self.mask, self.milliseconds = self.make(), 1000 * (time.perf_counter() - started)
+            self.mask, self.span = self.make(), (started, time.perf_counter())
         return self.mask
 
 
@@ -61,11 +61,15 @@ def replay(
         if isinstance(view, View):
             if slam and not view.source:
                 outside = outside or SlamOdometry(slam, view.mount)
-            started, searched = time.perf_counter(), worker.seconds
+            started = time.perf_counter()
             odometry = outside.at(view.stamp) if outside else recording.rig.odometry(view.stamp)
             if estimate := session.step(view, odometry):
-                segment_ms = view.rocks.milliseconds if isinstance(view.rocks, _Segmenting) else 0.0
-                localise_ms = 1000 * (time.perf_counter() - started - worker.seconds + searched)
+                begun, made = view.rocks.span if isinstance(view.rocks, _Segmenting) else (0.0, 0.0)
+                done, segment_ms = (
+                    worker.ticked if worker.ticked > started else time.perf_counter(),
+                    1000 * (made - begun),
+                )
+                localise_ms = 1000 * (done - started) - segment_ms * (made < done)
                 yield Result(estimate, frame.record.topic, segment_ms, localise_ms, odometry=odometry), view
                 continue
         # No pose is published for this image, so its row must not say `tracking`.

@@ -18,6 +18,7 @@ from crossview_localiser.geometry.resizing import shrink
 
 SAME, DIFFERENT = 0.85, 0.4
 """The likeness of two views from one place, at least; and from two places, at most."""
+STEADY = 0.01  # radians: a mount that shakes by less is as good as fixed
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,81 +1,165 @@
-"""How views and new places move the odds of the hypotheses."""
+"""What must hold of the filter whatever its measurements are, tried on scripted ratios at a few places."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from crossview_localiser.filtering.belief import Belief, Hypothesis
-from crossview_localiser.filtering.fusion import Update
-from crossview_localiser.filtering.particles import Particles
-from crossview_localiser.settings import BeliefSettings
+from crossview_localiser.filtering.channel import Channel
+from crossview_localiser.filtering.localiser import Localiser
+from crossview_localiser.filtering.workers import Simulated
+from crossview_localiser.geometry.camera import Camera
+from crossview_localiser.geometry.gaussian import ANY_YAW, Gaussian
+from crossview_localiser.geometry.mount import Mount
+from crossview_localiser.maps.frame import MapFrame
+from crossview_localiser.measurement.measurement import Effort, Match
+from crossview_localiser.sensors.odometry import Odometry
+from crossview_localiser.sensors.view import View
+from crossview_localiser.settings import Settings
 
-
-def fitted(x, ratio):
-    return Update(Particles.even(np.array([[x, 0.0, 0]] * 2)), ratio, ratio, {}, {}, np.zeros(3), 0.0, None)
-
-
-def test_look_alikes_stay_tied_when_only_one_of_them_fitted_the_last_view_poorly():
-    twins = [Hypothesis((last := fitted(x, ratio)).particles, 8.0, 0.3, last) for x, ratio in ((0, 3.0), (20, 1.0))]
-    belief = Belief(BeliefSettings(), tuple(twins))
-    for _ in range(2):
-        posteriors = [(each.particles, replace(each.last, ratio=40.0)) for each in belief.hypotheses]
-        belief = belief.updated(posteriors, 0.3, True)
-        assert belief.hypotheses[0].log_odds == belief.hypotheses[1].log_odds
+LANES = 10.0, 30.0, 50.0, 70.0  # the y of each place, at which x is the frame's number
 
 
-def test_a_doubted_place_gains_nothing_by_another_that_fits_better():
-    old = Hypothesis((last := fitted(0, 0.7)).particles, 4.0, 0.3, last, unsearched=0.0, proven=True)
-    new = Hypothesis((last := fitted(20, 16.0)).particles, -8.0, 0.3, last)
-    alone, beside = (
-        Belief(BeliefSettings(), places).updated([(each.particles, each.last) for each in places], 0.5, True)
-        for places in ((old,), (old, new))
-    )
-    assert beside.best.log_odds == pytest.approx(alone.best.log_odds)
-    assert not beside.is_sure
+class Scripted:
+    """`ratios[frame][lane]`, of which the search sees a lane from the frame `hidden[lane]` on."""
+
+    convergence_radius, is_quick, needs_mask = 0.3, True, False
+
+    def __init__(self, ratios, hidden=(0, 0, 0, 0), side=100.0):
+        self.ratios, self.hidden, self.efforts, self.searches = ratios, hidden, [Effort(side, 0.1)], []
+
+    def observe(self, view, brief=False):
+        return Seen(self, round(view.stamp))
 
 
-@pytest.mark.parametrize(("before", "now", "is_sure"), [(70, 4, False), (13, 2, False), (13, 4, True), (70, 9, True)])
-def test_a_fit_that_collapses_to_what_chance_can_give_has_to_be_confirmed_again(before, now, is_sure):
-    place = Hypothesis((last := fitted(0, before)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
-    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, fitted(0, now))], 0.5, True)
-    assert belief.is_sure == is_sure
+class Seen:
+    def __init__(self, script, frame):
+        self.script, self.frame = script, frame
+        self.places = [np.array([frame, y, 0]) for y in LANES[: len(script.ratios[frame])]]
+
+    def match(self, prior):
+        for place, ratio in zip(self.places, self.script.ratios[self.frame], strict=True):
+            if prior.mahalanobis(place) < 16:
+                return Match(prior, Gaussian.around(place, 0.02, 0.005), ratio, ratio, (0.01, 0.001))
+        return Match(prior, prior, -10.0, -10.0, (0.01, 0.001))
+
+    def search(self, region, effort):
+        self.script.searches.append(self.frame)
+        return [each for each, since in self._within(region) if self.frame >= since]
+
+    def look_alikes(self, pose, region):
+        return [each for each, _ in self._within(region)]
+
+    def distortion(self, pose):
+        return None
+
+    def _within(self, region):
+        for place, since in zip(self.places, self.script.hidden, strict=False):
+            if region.left <= place[0] <= region.right and region.bottom <= place[1] <= region.top:
+                if (match := self.match(Gaussian.around(place, 0.5, 0.15))).ratio > 0:
+                    yield match, since
 
 
-def test_a_look_alike_does_not_win_by_having_been_found_sooner():
-    sooner, later = (
-        Hypothesis((last := fitted(x, 12.0)).particles, odds, 0.3, last) for x, odds in ((0, -1), (20, -8))
-    )
-    belief = Belief(BeliefSettings(), (sooner,)).with_places([later], 1.0)
-    for _ in range(4):
-        posteriors = [(each.particles, replace(each.last, ratio=24.0)) for each in belief.hypotheses]
-        belief = belief.updated(posteriors, 0.4, True).with_places([], 1.0)
-        assert not belief.is_sure
-    posteriors = [
-        (each.particles, replace(each.last, ratio=ratio))
-        for each, ratio in zip(belief.hypotheses, (40, 13), strict=True)
-    ]
-    assert belief.updated(posteriors, 0.4, True).with_places([], 1.0).is_sure
+def drive(script, hint=None, change=lambda view: view, worker=None, **settings):
+    settings, frame = Settings().changed(settings), MapFrame(100, 100, 1.0)
+    localiser = Localiser(settings, frame, {0: Channel(settings, [script], 1.0)}, worker)
+    localiser.start(None if hint is None else localiser.hint([0, LANES[hint], 0]))
+    camera, estimates = Camera.ideal(32, 32, 1.5), []
+    for n in range(len(script.ratios)):
+        view = View(float(n), np.random.default_rng(n).random((32, 32)) > 0.5, camera, Mount(1.0))
+        estimates.append(localiser.step(change(view), Odometry(np.array([n, 0.0, 0]))))
+    return estimates
 
 
-@pytest.mark.parametrize(("x", "is_sure"), [(0, True), (1, False), (2, False)])
-def test_after_a_leap_one_view_restores_only_the_place_that_was_proved(x, is_sure):
-    """The leap, to x = 1, is refuted by the next view. Then the search finds a place."""
-    place = Hypothesis((last := fitted(0, 80)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
-    leap = replace(fitted(1, 80), is_leap=True)
-    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, leap)], 0.5, True)
-    assert not belief.is_sure
-    belief = belief.updated([(each.particles, fitted(0, -8)) for each in belief.hypotheses], 0.5, True)
-    found = Hypothesis((last := fitted(x, 80)).particles, 75.0, 0.3, last)
-    assert belief.with_places([found], 1.0).is_sure == is_sure
+def lanes(*arguments, **options):
+    """For each frame, the lane that is published, or "-"."""
+    return "".join(str(round((e.pose.mean[1] - 10) / 20)) if e.pose else "-" for e in drive(*arguments, **options))
 
 
-def test_a_leap_is_believed_once_the_next_view_agrees():
-    place = Hypothesis((last := fitted(0, 80)).particles, 30.0, 0.3, last, unsearched=0.0, proven=True)
-    leap = replace(fitted(1, 80), is_leap=True)
-    belief = Belief(BeliefSettings(), (place,)).updated([(place.particles, leap)], 0.5, True)
-    assert not belief.with_places([Hypothesis(leap.particles, 75.0, 0.3, fitted(1, 80))], 1.0).is_sure
-    leapt, left = belief.hypotheses
-    belief = belief.updated([(leapt.particles, fitted(1, 80)), (left.particles, fitted(0, -8))], 0.5, True)
-    assert belief.is_sure
-    assert belief.best.pose.mean[0] == 1
+@given(st.lists(st.tuples(st.floats(-12, 90), st.floats(0.85, 1.15)), min_size=2, max_size=10), st.integers(0, 6))
+def test_of_two_equal_places_neither_is_published_whichever_is_found_first(views, delay):
+    ratios = [(ratio, ratio * noise) for ratio, noise in views]
+    for hidden in ((0, delay), (delay, 0)):
+        assert set(lanes(Scripted(ratios, hidden))) == {"-"}
+
+
+@given(st.lists(st.tuples(*[st.sampled_from([-10, 2, 20, 45, 80])] * 3), min_size=1, max_size=6))
+def test_the_order_of_the_places_changes_nothing(ratios):
+    first = lanes(Scripted(ratios))
+    for order in itertools.islice(itertools.permutations(range(3)), 1, None, 2):
+        shuffled = lanes(Scripted([[row[n] for n in order] for row in ratios]))
+        assert "".join(each if each == "-" else str(order[int(each)]) for each in shuffled) == first
+
+
+@given(st.lists(st.floats(-12, 4), min_size=1, max_size=12))
+def test_what_chance_can_give_confirms_no_place(ratios):
+    assert set(lanes(Scripted([(each,) for each in ratios]))) == {"-"}
+
+
+@given(st.integers(3, 12), st.floats(-30, 2), st.floats(30, 300))
+def test_one_stray_frame_moves_nothing_and_costs_only_its_own_pose(before, here, there):
+    ratios = [(60, -10)] * before + [(here, there)] + [(60, -10)] * 2
+    assert lanes(Scripted(ratios)) == "0" * before + "-00"
+
+
+@given(st.integers(1, 12), st.floats(-30, 2))
+def test_however_long_it_was_tracked_a_kidnap_costs_one_frame(before, left):
+    assert lanes(Scripted([(60, -10)] * before + [(left, 60)] * 3)) == "0" * before + "-11"
+
+
+def test_weak_views_add_up_and_so_does_their_past_for_a_place_that_is_found_late():
+    assert lanes(Scripted([(12,)] * 8)).endswith("00")
+    assert lanes(Scripted([(12,)] * 8, hidden=(7,))) == "-" * 7 + "0"
+
+
+def test_a_tie_ends_where_the_ground_differs_and_stays_ended():
+    assert lanes(Scripted([(60, 60)] * 3 + [(20, 60)] * 2 + [(60, 60)] * 12)) == "---" + "1" * 14
+
+
+def test_a_hint_breaks_a_tie_and_no_more():
+    assert lanes(Scripted([(60, 62)] * 12), hint=0) == "0" * 12
+    assert "0" not in lanes(Scripted([(48, 62)] * 12), hint=0)
+    assert lanes(Scripted([(-10, 62)] * 3), hint=0).endswith("11")
+
+
+def test_a_hint_spares_the_wait_only_on_a_map_that_takes_long_to_search():
+    def first_pose(side, hint):
+        return lanes(Scripted([(60,)] * 16, side=side), hint=hint).index("0")
+
+    assert first_pose(10, 0) == 0 < 5 < first_pose(10, None)
+    assert first_pose(25, 0) > 0
+
+
+@pytest.mark.parametrize("lane", [0, 1])
+def test_a_satellite_fix_breaks_a_tie_and_a_false_one_does_not_move_a_clear_fit(lane):
+    def fixed(view):
+        return replace(view, gnss=Gaussian.around([3, LANES[lane] + 2, 0], 2, ANY_YAW)) if view.stamp == 3 else view
+
+    assert lanes(Scripted([(60, 60)] * 12), change=fixed) == "---" + str(lane) * 9
+    assert lanes(Scripted([(60, -10)] * 12), change=fixed) == "0" * 12
+
+
+def test_it_coasts_a_short_way_over_nothing_and_as_far_as_it_is_told_over_ground_that_does_not_fit():
+    def states(ratios, **settings):
+        return "".join(each.state[0] for each in drive(Scripted([(r,) for r in ratios]), **settings))
+
+    assert states([60, 16, 5, 0, 0, 0, 0, 60]) == "tttccclt"
+    assert states([60, 60, -10, -10, -10, 60]) == "ttlllt"
+    assert states([60, 60, -10, -10, -10, 60], **{"gate.coasting_distance": 2.5}) == "ttcclt"
+
+
+def test_a_view_that_fits_nothing_is_reported_although_the_search_never_answers():
+    class Stuck(Simulated):
+        def wait(self):
+            return self.job and self.job.keyframe.number < 2 and super().wait()
+
+    assert lanes(Scripted([(60,), (60,), (-10,), (60,)]), worker=Stuck()) == "00-0"
+
+
+def test_the_effort_of_a_search_in_vain_falls():
+    drive(script := Scripted([(-10,)] * 30, side=50))
+    per_frame = np.bincount(script.searches)
+    assert per_frame[:5].min() > per_frame[-10:].max() > 0

@@ -52,9 +52,14 @@ def test_a_views_tilt_is_reported_only_as_far_as_it_was_seen(sigma, least, most)
 
 
 @pytest.mark.parametrize("offset", [-0.3, 0.0, 0.2])
-def test_a_clock_offset_shows_in_the_turns(offset, rng):
-    clock, stamps = ClockOffset(), np.arange(60.0)
-    seen, measured = (np.diff(np.sin((stamps + late) / 3)) + rng.normal(0, 0.003, 59) for late in (offset, 0))
-    for n in range(59):
-        clock.add(stamps[n], stamps[n + 1], seen[n], 1.03 * measured[n])
-    assert clock.offset() == pytest.approx(offset, abs=0.04)
+def test_a_clock_offset_shows_in_the_turns_and_is_in_doubt_until_then(offset, rng):
+    clock, ticks = ClockOffset(1.0), np.arange(-30, 300) / 10
+    totals = np.column_stack([1.03 * np.sin(ticks / 1.5), ticks])
+    for second in range(1, 30):
+        recent = slice(10 * second + 5, 10 * second + 31)
+        clock.follow(second, np.column_stack([ticks[recent] - second, totals[recent]]), True)
+        turned = np.diff(np.sin((np.array([second - 1, second]) + offset) / 1.5))[0]
+        clock.add(second - 1, second, turned + rng.normal(0, 0.003), 1.0)
+        if second == 8:
+            assert clock.mean_square == pytest.approx(offset**2, abs=0.03)
+    assert clock.offset == pytest.approx(offset, abs=0.03)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from crossview_localiser.filtering.self_calibration import adjusted
-from crossview_localiser.tools.benchmarks.accuracy import sketched_trial
-from crossview_localiser.tools.benchmarks.conditions import NAMES
+from crossview_localiser.tools.benchmarks.accuracy import SKETCHED, sketched_trial
 from crossview_localiser.tools.benchmarks.trials import summary
 from support import parts
 
@@ -19,7 +18,7 @@ def outcomes(condition, frames=12):
     return [sketched_trial(condition, frames, 7, number).run(FACTORY) for number in range(3)]
 
 
-@pytest.mark.parametrize("condition", NAMES)
+@pytest.mark.parametrize("condition", SKETCHED)
 def test_no_wrong_pose_and_a_reason_for_every_missing_one(condition):
     figures = summary(drives := outcomes(condition))
     assert figures["wrong_poses"] == 0

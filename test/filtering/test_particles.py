@@ -4,12 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from crossview_localiser.filtering.fusion import Observations
-from crossview_localiser.filtering.particles import Particles
-from crossview_localiser.filtering.update import birth, update
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.measurement.measurement import Review
+from crossview_localiser.geometry.particles import Particles
+from crossview_localiser.measurement.sampling import Review, Sampled, Sampling
 from crossview_localiser.motion.steps import ConstantVelocityStep
 
 
@@ -39,73 +37,56 @@ def test_the_estimate_lies_in_the_heavier_cluster_and_owns_up_to_the_other(other
 
 
 def test_the_papers_motion_turns_and_then_goes_straight(rng):
-    x, y, turn = ConstantVelocityStep(0.25, 0.1, np.radians(15)).sample(5000, rng).T
+    x, y, turn = ConstantVelocityStep.of(0.25, 0.1, np.radians(15)).sample(5000, rng).T
     assert_allclose(y * np.cos(turn), x * np.sin(turn), atol=1e-12)
     assert_allclose(
         [(x / np.cos(turn)).mean(), (x / np.cos(turn)).std(), np.degrees(turn.std())], [0.25, 0.1, 15], rtol=0.05
     )
 
 
-class Peak:
+class Peak(Sampled):
     """A view whose likelihood is a Gaussian, for which the answer is known in closed form."""
 
+    sampling = Sampling(600, 2000)
+
     def __init__(self, gaussian):
-        self.gaussian, self.log_likelihood = gaussian, gaussian.log_density
+        self.gaussian = gaussian
+
+    def log_likelihood(self, poses):
+        return self.gaussian.log_density(poses)
 
     def propose(self, _):
+        return [self.gaussian]
+
+    def places(self, *_):
         return [self.gaussian]
 
     def review(self, _):
         return Review((0.0, 0.0))
 
 
-def observations(*each, failure=0.01):
-    return Observations({n: lambda one=one: one for n, one in enumerate(each)}, [failure] * len(each), np.zeros(3))
-
-
-def updated(cloud, seen, rng):
-    prior = Particles.even(cloud).predicted([(1.0, Gaussian.around(np.zeros(3), 1e-5, 1e-5))])
-    return update(prior, seen, (600, 2000), True, 0.0, rng)
-
-
 @pytest.mark.parametrize("sharpness", [0.002, 0.03, 0.2])
-def test_weighing_matches_a_kalman_update_even_for_a_view_sharper_than_the_particles(sharpness, rng):
+def test_weighing_matches_a_kalman_update_even_for_a_view_sharper_than_the_particles(sharpness):
     prior, seen = Gaussian.around([1, 2, 0.5], 0.1, 0.1), Gaussian.around([1.08, 1.95, 0.55], sharpness, sharpness)
-    result, gain = updated(prior.sample(2000, rng), observations(Peak(seen)), rng), 0.01 / (0.01 + sharpness**2)
+    result, gain = Peak(seen).match(prior), 0.01 / (0.01 + sharpness**2)
     expected = Gaussian(prior.mean + gain * (seen.mean - prior.mean), (1 - gain) * prior.covariance)
-    assert expected.mahalanobis(result.particles.gaussian.mean) < 0.1
-    assert_allclose(np.diag(result.particles.gaussian.covariance), np.diag(expected.covariance), rtol=0.3)
+    assert expected.mahalanobis(result.pose.mean) < 0.1
+    assert_allclose(np.diag(result.pose.covariance), np.diag(expected.covariance), rtol=0.3)
     assert result.ratio == pytest.approx(
         Gaussian(prior.mean, prior.covariance + seen.covariance).log_density(seen.mean), abs=0.25
     )
 
 
-@pytest.mark.parametrize("bearing", [0, 0.7, 2])
-def test_a_view_that_peaks_between_two_modes_of_the_prior_speaks_against_both(bearing, rng):
-    modes = [Gaussian.around([side * np.cos(bearing), side * np.sin(bearing), 0], 0.02, 0.02) for side in (-0.5, 0.5)]
-    seen = Gaussian.around(np.zeros(3), 0.02, 0.02)
-    cloud = np.concatenate([mode.sample(1000, rng) for mode in modes])
-    assert updated(cloud, observations(Peak(seen)), rng).ratio < -120  # -148 exactly
-
-
-def test_two_measurements_of_the_same_pixels_sharpen_the_pose_but_are_no_more_evidence(rng):
-    cloud, seen = Gaussian.around(np.zeros(3), 0.1, 0.1).sample(2000, rng), Gaussian.around(np.zeros(3), 0.01, 0.01)
-    one, two = (updated(cloud, observations(*[Peak(seen)] * count), rng) for count in (1, 2))
-    assert two.ratio == pytest.approx(one.ratio, abs=0.3)
-    assert two.particles.gaussian.sigma < 0.85 * one.particles.gaussian.sigma
-
-
-def test_a_measurement_that_fails_on_this_ground_is_set_aside(rng):
-    cloud, failing = Gaussian.around(np.zeros(3), 0.05, 0.05).sample(2000, rng), Gaussian.around([3, 0, 0], 0.05, 0.05)
-    result = updated(cloud, observations(Peak(Gaussian.around([0.03, 0, 0], 0.005, 0.005)), Peak(failing)), rng)
-    assert result.working == pytest.approx({0: 1, 1: 0})
-    assert_allclose(result.particles.gaussian.mean, [0.03, 0, 0], atol=0.003)
-
-
-def test_a_peak_whose_headings_wrap_around_cannot_invent_evidence(rng):
+def test_a_peak_whose_headings_wrap_around_cannot_invent_evidence():
     swing = np.array([6.0, 0, 2.5])
-    ridge = Gaussian(np.zeros(3), np.outer(swing, swing) + 1e-4 * np.eye(3))
-    indifferent = Peak(ridge)
+    indifferent = Peak(Gaussian(np.zeros(3), np.outer(swing, swing) + 1e-4 * np.eye(3)))
     indifferent.log_likelihood = lambda poses: np.zeros(len(poses))
-    assert observations(indifferent).propose(ridge) == []
-    assert birth([ridge], 7.0, observations(indifferent), 100, rng).ratio <= 1e-9
+    assert indifferent.search(None, 0) == []
+    assert indifferent.match(Gaussian.around(np.zeros(3), 1.0, 0.5)).ratio <= 1e-9
+
+
+@given(st.lists(st.floats(-3, 3), min_size=3, max_size=3))
+def test_the_way_back_has_the_spread_of_the_motions_reversed(mean):
+    motion = Gaussian(np.array(mean), np.diag([0.02, 0.01, 0.015]) ** 2)
+    back = se2.inverse(motion.sample(2000, np.random.default_rng(0)))
+    assert motion.inverse().mahalanobis(back).mean() == pytest.approx(3, rel=0.1)

@@ -1,6 +1,7 @@
 """The embedding per pixel, with the shipped networks."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from crossview_localiser.maps.layers import AerialMap, SiteMap
 from crossview_localiser.measurement.birdseye.atlas import TILE, Atlas
 from crossview_localiser.pipeline.locate import locate
 from crossview_localiser.sensors.odometry import Odometry
+from crossview_localiser.measurement.measurement import Region
+from crossview_localiser.tools.simulation.patterns import patterned
 from crossview_localiser.tools.simulation.scenario import Scenario
 from support import distance, meadow, parts, rendered, yard
 
@@ -30,8 +33,13 @@ def fitted(scenario, site, view, n):
     """The error of the fit from a prior around the truth, and the log-likelihood ratio there."""
     truth, height = se2.compose(scenario.drive.planar[10 * n], view.viewpoint), scenario.mount.height
     observation = BIRDSEYE.measurements(site, height)[0].observe(view)
-    (peak,) = observation.propose(Gaussian.around(truth + height * np.array([0.05, -0.05, 0]), 0.1 * height, 0.03))
-    return distance(peak.mean, truth), observation.log_likelihood(peak.mean[None])[0]
+    match = observation.match(Gaussian.around(truth + height * np.array([0.05, -0.05, 0]), 0.1 * height, 0.03))
+    return distance(match.pose.mean, truth), match.peak
+
+
+@cache
+def rutted(seed=0):
+    return rendered(patterned(yard(seconds=1), -np.inf, np.random.default_rng(seed)), BIRDSEYE)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +82,44 @@ def test_a_copy_of_the_ground_is_a_rival(rocky):
     )
     assert not confirmed
     assert abs(places[0].x - places[1].x) == pytest.approx(site.frame.size[0], abs=0.05)
+
+
+def test_a_score_does_not_depend_on_what_was_asked_before(rocky):
+    scenario, site, views = rocky
+    prior = Gaussian.around(se2.compose(scenario.drive.planar[10], views[1].viewpoint), 0.05, 0.03)
+    fresh, used = (BIRDSEYE.measurements(site, 0.6)[0] for _ in range(2))
+    for view in (views[2].mirrored(), views[1]):
+        asked = used.observe(view)
+        for effort in range(3):
+            asked.search(Region(0, 0, *site.frame.size), effort)
+        asked.match(prior.widened(12))
+    first, later = fresh.observe(views[1]).match(prior), asked.match(prior)
+    assert first.ratio == later.ratio > 30
+    assert np.array_equal(first.pose.mean, later.pose.mean)
+
+
+@pytest.mark.parametrize("ground", ["rocks", "grass", "pattern"])
+def test_over_random_poses_the_exponential_of_the_score_averages_at_most_one(ground, rocky, rng):
+    """On a map that does not hold the true place. Narrow priors stand for poses, and wide ones try far more."""
+    scenario, site, views = {
+        "rocks": lambda: rocky,
+        "grass": lambda: meadow(frames=14, panorama=False),
+        "pattern": rutted,
+    }[ground]()
+    height = scenario.mount.height
+    observation = BIRDSEYE.measurements(site, height)[0].observe(views[-1].mirrored())
+    for sigmas in ((0.01 * height, 0.003), (0.3 * height, 0.1)):
+        ratios = [observation.match(Gaussian.around(pose, *sigmas)).ratio for pose in site.frame.random_poses(150, rng)]
+        assert np.exp(ratios).mean() <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_along_ruts_rows_and_ripples_a_view_leaves_the_pose_as_loose_as_it_was(seed):
+    scenario, site, views = rutted(seed)
+    prior = Gaussian.around(se2.compose(scenario.drive.planar[0], views[0].viewpoint), 0.06, 0.02)
+    match = BIRDSEYE.measurements(site, 0.6)[0].observe(views[0]).match(prior)
+    assert match.ratio < 5
+    assert match.ratio < 0 or match.pose.sigma > 0.98 * prior.sigma
 
 
 def test_a_passer_by_costs_only_the_ground_that_he_hides(rocky, rng):

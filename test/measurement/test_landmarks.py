@@ -16,6 +16,7 @@ from crossview_localiser.measurement.landmarks import catalogue
 from crossview_localiser.measurement.landmarks.blobs import find_blobs
 from crossview_localiser.measurement.landmarks.catalogue import build_catalogue
 from crossview_localiser.measurement.landmarks.likelihood import LandmarkObservation, Landmarks
+from crossview_localiser.measurement.sampling import Sampling
 from crossview_localiser.sensors.view import View
 from crossview_localiser.tools.simulation.damaged import DamagedMasks
 from crossview_localiser.tools.simulation.scenario import Scenario
@@ -63,7 +64,7 @@ def test_a_rock_across_two_bands_is_catalogued_once():
 def observed(masks, tick, elevation=None):
     view = masks.view(tick)
     truth = se2.compose(masks.scenario.drive.planar[tick], view.viewpoint)
-    return Landmarks(masks.site.rocks, view.mount.height, elevation).observe(view), truth
+    return Landmarks(masks.site.rocks, view.mount.height, elevation, Sampling()).observe(view), truth
 
 
 def test_the_true_pose_fits_far_better_than_chance_and_is_proposed_from_afar(rng):

@@ -7,13 +7,14 @@ import pytest
 
 from crossview_localiser.measurement.birdseye.whole_view.likelihood import WholeView
 from crossview_localiser.measurement.birdseye.whole_view.warp import lay_flat
+from crossview_localiser.measurement.sampling import Sampling
 from support import meadow
 
 
 @pytest.mark.parametrize("descriptor", ["sift", "surf", "freak", "phow"])
 def test_each_of_the_papers_descriptors_prefers_the_true_pose(descriptor):
     scenario, site, views = meadow()
-    matcher, beaten = WholeView(site.aerial, 2.0, descriptor, None), []
+    matcher, beaten = WholeView(site.aerial, 2.0, descriptor, None, Sampling()), []
     for view, truth in zip(views[3::2], scenario.drive.planar[30::20], strict=True):
         match = matcher.observe(view).flat
         beaten.append(np.mean(match.chance < match.scorer.scores(matcher.to_pixels(truth[None]))))

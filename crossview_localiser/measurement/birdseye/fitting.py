@@ -4,7 +4,7 @@ Lengths are in camera heights, from the map's upper-left corner along its own ax
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ from crossview_localiser.measurement.birdseye.guesses import Guesses
 from crossview_localiser.measurement.birdseye.layout import MODES, Layout
 from crossview_localiser.measurement.birdseye.matching import SHAPE, SQUEEZE, STATES, TIP_AHEAD, Blocks, Ground
 from crossview_localiser.measurement.distortion import LOOSE, Distortion, State, exchange
-from crossview_localiser.sensors.view import View
+from crossview_localiser.measurement.measurement import Tilt
+from crossview_localiser.sensors.view import STEADY, View
 
 _SWEEPS = 2
 _DRAPED = 0.7  # of the relief is left, beside an elevation model
@@ -29,6 +30,8 @@ _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing mea
 _RIDGE = 0.3  # the share of a match that survives a move: over 0.5 along a rut, and under 0.2 on ordinary ground
 _EXTRAPOLATED = 0.006  # the relief between the rover and the ground that matched moves the pose by this times range²
 _ON_A_RIDGE = np.diag([0.2, 0.2, 0.03]) ** 2  # across it, one crest is easily taken for the next
+_LURCHES, _LOG_LURCH = (-0.13, 0.13), math.log(0.05)  # radians of pitch, and the probability of each
+_WEAK = 25.0  # a log-likelihood ratio
 _SHAKE = slice(TIP_AHEAD, SHAPE)
 
 
@@ -50,7 +53,7 @@ class Fit:
     posterior: Gaussian
     ridge: Array | None  # a direction along which the ground stays the same
     looseness: float  # a sigma to add where only far ground has matched
-    shake: tuple[Array, Array]  # as in `Match`
+    tilt: Tilt
 
     @property
     def peak(self) -> float:
@@ -106,18 +109,33 @@ class Fitter:
         states = np.pad(poses, ((0, 0), (0, STATES - 3))) + (gains @ seen[..., None])[..., 0]
         return list(zip(states, covariance - gains @ rows @ covariance, strict=True))
 
-    def fit(self, start: State, prior: Gaussian) -> Fit:
+    def fits(self, pose: Gaussian) -> list[Fit]:
+        """From a prior, by one start or several. A mount that shakes also lurches now and then, beyond one's reach."""
+        mean, covariance = prior = self.prior(pose)
+        fits = [self.fit(prior, prior)]
+        if fits[0].ratio < _WEAK:  # weak blocks cannot narrow the ground's shape enough for the rest to join in
+            smoother = np.where(np.arange(STATES) < SHAPE, 1, 0.4)
+            fits.append(self.fit((mean, covariance * np.outer(smoother, smoother)), prior))
+        for lurch in _LURCHES if self.view.shake[0] > STEADY else ():
+            tipped = np.arange(STATES) == TIP_AHEAD
+            prior = mean + lurch * tipped, covariance + np.diag((0.3 * lurch * tipped) ** 2)
+            fit = self.fit(prior, prior)
+            fits.append(replace(fit, ratio=fit.ratio + _LOG_LURCH))
+        return fits
+
+    def fit(self, start: State, meant: State) -> Fit:
         """Fit from one Gaussian, then exchange that for the prior that is meant."""
         ratio, fitted, decoys, each = self.match(start, _SWEEPS, -40.0)
-        meant = self.prior(prior)
+        prior = Gaussian(meant[0][:3], meant[1][:3, :3])
         change, (state, covariance) = exchange(fitted, start, meant)
         after, before = np.linalg.inv(covariance[_SHAKE, _SHAKE]), np.linalg.inv(meant[1][_SHAKE, _SHAKE])
         alone = np.linalg.inv(after - before + np.eye(3))
+        tilt = Tilt(alone @ (after @ state[_SHAKE] - before @ meant[0][_SHAKE]), alone, state[_SHAKE][:2])
         pose = Gaussian(state[:3], covariance[:3, :3])
         way, could = int(decoys[:-1].argmax()), self.blocks.chance[:, 1].clip(max=6)
         ridge = np.append(matching.COMPASS[way], 0) if decoys[way] > _RIDGE * max(decoys[-1], 6) else None
         reach = max(0.0, self._range_of(each) ** 2 - self._range_of(could) ** 2) if ratio > 0 else 0.0
-        return Fit(ratio + change, prior, pose, ridge, _EXTRAPOLATED * reach, (alone @ after @ state[_SHAKE], alone))
+        return Fit(ratio + change, prior, pose, ridge, _EXTRAPOLATED * reach, tilt)
 
     def distortion(self, pose: Array) -> Distortion:
         mean, covariance = prior = self.prior(Gaussian.around(pose, 0.3, 0.05))

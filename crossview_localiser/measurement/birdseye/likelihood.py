@@ -98,7 +98,7 @@ class BirdseyeObservation:
 
     def match(self, prior: Gaussian) -> Match:
         local = prior.seen_from(self.source.origin).scaled(1 / self._units)
-        fits = [self.fitter.fit(self.fitter.prior(local), local)]
+        fits = self.fitter.fits(local)
         if (local.sigma > _BASIN[0] or local.yaw_sigma > _BASIN[1]) and local.sigma < _NEARBY and self._is_whole:
             fits += self._search.near(local)
         best = max(fits, key=lambda fit: fit.ratio)
@@ -132,7 +132,7 @@ class BirdseyeObservation:
         apart = apart[pose.mahalanobis(pose.mean + apart) > 25]
         pose = Gaussian(pose.mean, pose.covariance + apart.T @ apart)
         prior, pose = (each.scaled(self._units).placed(self.source.origin) for each in (fit.prior, pose))
-        return Match(prior, pose, ratio, peak, self._floor, shake=fit.shake)
+        return Match(prior, pose, ratio, peak, self._floor, tilt=fit.tilt)
 
     @cached_property
     def _dependence(self) -> float:

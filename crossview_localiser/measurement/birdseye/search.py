@@ -131,10 +131,10 @@ class ViewSearch:
 
     def _fitted(self, starts: list[State], prior: Gaussian | None = None) -> list[Fit]:
         def fit(start: State) -> Fit:
-            if prior is None:
-                return self._fitter.fit(start, Gaussian.around(start[0][:3], 0.5, 0.15))
-            unwrapped = start[0][:3] + se2.difference(prior.mean, start[0][:3])
-            return self._fitter.fit(start, Gaussian(unwrapped, prior.covariance))
+            pose = Gaussian.around(start[0][:3], 0.5, 0.15)
+            if prior:
+                pose = Gaussian(pose.mean + se2.difference(prior.mean, pose.mean), prior.covariance)
+            return self._fitter.fit(start, self._fitter.prior(pose))
 
         return in_parallel(fit, starts, self._threads)
 
