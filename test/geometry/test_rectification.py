@@ -4,7 +4,7 @@ import pytest
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.camera import Camera
 from crossview_localiser.geometry.mount import Mount
-from crossview_localiser.geometry.rectification import fit_ground
+from crossview_localiser.maps.rectification import fit_ground
 
 CAMERA = Camera(800, 600, 450, 450, 400, 300, "plumb_bob", (-0.25, 0.05, 0.0, 0.0, 0.0))
 XY = np.array([[1.0, -1.5], [1, 1.5], [4, 2], [4, -2], [2.5, 0.3]])

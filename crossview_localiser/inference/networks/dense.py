@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from crossview_localiser.measurement.birdseye.features import AERIAL_INPUTS, CHANNELS, GROUND_INPUTS
+from crossview_localiser.inference.dense_channels import AERIAL_INPUTS, CHANNELS, GROUND_INPUTS
 
 
 def _block(before: int, after: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:

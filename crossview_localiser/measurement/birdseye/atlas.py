@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.inference.dense_channels import CHANNELS
 from crossview_localiser.io.array_cache import load_array, store_array
 from crossview_localiser.maps.layers import AerialMap
-from crossview_localiser.measurement.birdseye.features import CHANNELS, LARGEST, Embedder, conditioned
+from crossview_localiser.measurement.birdseye.features import LARGEST, Embedder, conditioned
 
 _CONTEXT = 24  # pixels around a tile that the network also sees
 TILE = LARGEST - 2 * _CONTEXT

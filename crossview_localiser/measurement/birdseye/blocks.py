@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.inference.dense_channels import CHANNELS
 from crossview_localiser.measurement.birdseye.atlas import TILE, Atlas
-from crossview_localiser.measurement.birdseye.features import BLOCK, CHANNELS
+from crossview_localiser.measurement.birdseye.features import BLOCK
 from crossview_localiser.measurement.birdseye.layout import Layout
 from crossview_localiser.measurement.birdseye.matching import BLOCK_UNIT, Blocks
 

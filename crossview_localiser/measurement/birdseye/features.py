@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.inference.dense_channels import AERIAL_INPUTS, CHANNELS, GROUND_INPUTS
 from crossview_localiser.inference.model_folder import ModelFolder
 from crossview_localiser.inference.onnx_runtime import Shapes
 from crossview_localiser.inference.runtime import Runtime
 
-CHANNELS = 8
-AERIAL_INPUTS, GROUND_INPUTS = 5, 8
 BLOCK = 16  # pixels a side of the patches of a view that are matched on their own
 LARGEST = 256  # pixels a side of a picture that is embedded at once
 _NOISE = 0.006, 0.015  # contrast of brightness and of colour that is not worth raising

@@ -12,10 +12,10 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.camera import look_up
+from crossview_localiser.inference.dense_channels import CHANNELS
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.blocks import Patches
 from crossview_localiser.measurement.birdseye.correlation import Correlator
-from crossview_localiser.measurement.birdseye.features import CHANNELS
 from crossview_localiser.measurement.birdseye.projection import grid_points
 from crossview_localiser.threads import in_parallel
 

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from crossview_localiser.arrays import Array
+from crossview_localiser.inference.dense_channels import CHANNELS
 from crossview_localiser.kernels import inner, kernel
 from crossview_localiser.measurement.birdseye.atlas import TILE, UNIT, Tiles
-from crossview_localiser.measurement.birdseye.features import BLOCK, CHANNELS
+from crossview_localiser.measurement.birdseye.features import BLOCK
 from crossview_localiser.measurement.birdseye.layout import MODES
 
 # The states: the camera's pose; how much a slope or a wrong lens squeezes and shears the ground; how far the camera

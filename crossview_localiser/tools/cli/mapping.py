@@ -51,12 +51,12 @@ def rocks(args: argparse.Namespace) -> None:
 
 def rectify(args: argparse.Namespace) -> None:
     """Make a metric map from an oblique photograph of flat ground and four or more markers."""
-    from crossview_localiser.geometry.rectification import fit_ground
     from crossview_localiser.io.calibration import read_calibration
     from crossview_localiser.io.images import read_image
     from crossview_localiser.io.maps import map_files
     from crossview_localiser.io.markers import read_markers
     from crossview_localiser.io.outputs import Outputs
+    from crossview_localiser.maps.rectification import fit_ground
 
     if args.out.suffix.lower() not in (".yaml", ".yml"):
         raise CrossviewError(f"--out should name a .yaml file, not {args.out.name}")

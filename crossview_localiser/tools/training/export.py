@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from crossview_localiser.errors import CrossviewError
+from crossview_localiser.inference.dense_channels import AERIAL_INPUTS, GROUND_INPUTS
 from crossview_localiser.inference.model_folder import WEIGHTS, ModelCard, ModelFolder
 from crossview_localiser.inference.networks.dinov2_head import FEATURES
 from crossview_localiser.inference.networks.store import load_networks, save_networks
 from crossview_localiser.inference.onnx_runtime import INPUT, OUTPUT, OnnxRuntime, Shapes
 from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.outputs import Outputs
-from crossview_localiser.measurement.birdseye.features import AERIAL_INPUTS, GROUND_INPUTS
 
 _TOLERANCE = 1e-3  # of the output's largest value
 
