@@ -15,7 +15,7 @@ from crossview_localiser.settings import RuntimeName
 
 _log = logging.getLogger(__name__)
 Network = Callable[[Array], Array]
-"""A float32 batch in, a float32 batch out."""
+"""A float32 batch in, a float32 batch out. Several threads may call it at once."""
 
 
 class Runtime(Protocol):

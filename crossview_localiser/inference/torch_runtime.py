@@ -1,6 +1,7 @@
 """The same networks in torch, for machines with CUDA but no GPU build of ONNX Runtime."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -15,6 +16,7 @@ from crossview_localiser.inference.onnx_runtime import Shapes, padded_batch
 
 _log = logging.getLogger(__name__)
 _GRAPHS = 16  # shapes beyond this many run without a CUDA graph, which bounds their memory
+_GRAPH_LOCK = threading.Lock()  # a graph has one set of slots, and torch records only one graph at a time
 
 
 @contextmanager
@@ -37,15 +39,16 @@ class Replayed:
     def __call__(self, *arrays: Array) -> Array:
         inputs = [torch.as_tensor(array, dtype=torch.float32) for array in arrays]
         shapes = tuple(tensor.shape for tensor in inputs)
-        if self._device.type == "cuda" and shapes not in self._graphs and len(self._graphs) < _GRAPHS:
-            self._graphs[shapes] = self._record([tensor.to(self._device) for tensor in inputs])
-        if shapes not in self._graphs:
-            return self._function(*(tensor.to(self._device) for tensor in inputs)).float().cpu().numpy()
-        graph, slots, result = self._graphs[shapes]
-        for slot, tensor in zip(slots, inputs, strict=True):
-            slot.copy_(tensor)
-        graph.replay()
-        return result.float().cpu().numpy()
+        with _GRAPH_LOCK:
+            if self._device.type == "cuda" and shapes not in self._graphs and len(self._graphs) < _GRAPHS:
+                self._graphs[shapes] = self._record([tensor.to(self._device) for tensor in inputs])
+            if shapes in self._graphs:
+                graph, slots, result = self._graphs[shapes]
+                for slot, tensor in zip(slots, inputs, strict=True):
+                    slot.copy_(tensor)
+                graph.replay()
+                return result.float().cpu().numpy()
+        return self._function(*(tensor.to(self._device) for tensor in inputs)).float().cpu().numpy()
 
     def _record(self, slots: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
         for _ in range(2):  # cuDNN chooses its kernels and allocates on first use, which a graph cannot hold

@@ -1,5 +1,6 @@
 """A raster of any depth and with any bands, read a window at a time as uint8 RGBA."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -27,6 +28,7 @@ class Pixels:
 
     def __init__(self, source: Any, name: str, original: Any = None, clear: int = 0) -> None:
         self._source, self._name, self._original, self._clear = source, name, original or source, clear
+        self._lock = threading.Lock()  # GDAL lets only one thread at a time read a file
         kinds = list(source.colorinterp)
         bands = [kinds.index(kind) + 1 for kind in _COLOURS if kind in kinds]
         if len(bands) < 3:
@@ -56,7 +58,7 @@ class Pixels:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            with gdal():
+            with self._lock, gdal():
                 yield
         except (RasterioError, OSError) as error:
             raise CrossviewError(f"cannot read {self._name}: {error.__cause__ or error}") from error

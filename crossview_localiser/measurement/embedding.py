@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Embedding:
         self.side = encoder.geometry.side * camera_height
         self.convergence_radius, self.floor = 0.06 * self.side, (0.012 * self.side, 0.015)
         self.efforts = (Effort(self.side * (6.4 if encoder.is_small else _BLOCK * _INDEX_STEP), 0.2),)
-        self._blocks: dict[tuple[int, int], tuple[Array, Array]] = {}
+        self._block = lru_cache(_BLOCKS_KEPT)(self._embedded_block)
         self._on_device: Callable[[Array, Array], Array] | None = None
         if scorer := getattr(encoder.aerial, "patch_scorer", None):
             self._on_device = scorer(self.sampler.raster, LEVEL, UNSEEN, self.sampler.pixels)
@@ -92,19 +93,16 @@ class Embedding:
             range(int(low / side), max(math.ceil(high / side), int(low / side) + 1))
             for low, high in ((region.left, region.right), (region.bottom, region.top))
         )
-        wanted = list(itertools.product(columns, rows))
-        missing = [block for block in wanted if block not in self._blocks]
-        for column, row in missing:
-            steps = (np.arange(_BLOCK) + 0.5) / _BLOCK
-            headings = np.linspace(-np.pi, np.pi, _INDEX_HEADINGS, endpoint=False)
-            local = np.stack(np.meshgrid((column + steps) * side, (row + steps) * side, headings), -1).reshape(-1, 3)
-            local[:, :2] = np.minimum(local[:, :2], self.frame.size)
-            poses = se2.compose(self.frame.pose, np.unique(local, axis=0))
-            self._blocks[column, row] = poses, self.embed(poses)
-        ready = [self._blocks[block] for block in wanted]
-        while len(self._blocks) > _BLOCKS_KEPT:
-            del self._blocks[next(iter(self._blocks))]
-        return np.concatenate([poses for poses, _ in ready]), np.concatenate([vectors for _, vectors in ready])
+        poses, vectors = zip(*itertools.starmap(self._block, itertools.product(columns, rows)), strict=True)
+        return np.concatenate(poses), np.concatenate(vectors)
+
+    def _embedded_block(self, column: int, row: int) -> tuple[Array, Array]:
+        side, steps = _BLOCK * _INDEX_STEP * self.side, (np.arange(_BLOCK) + 0.5) / _BLOCK
+        headings = np.linspace(-np.pi, np.pi, _INDEX_HEADINGS, endpoint=False)
+        local = np.stack(np.meshgrid((column + steps) * side, (row + steps) * side, headings), -1).reshape(-1, 3)
+        local[:, :2] = np.minimum(local[:, :2], self.frame.size)
+        poses = se2.compose(self.frame.pose, np.unique(local, axis=0))
+        return poses, self.embed(poses)
 
 
 @dataclass(frozen=True, eq=False)
