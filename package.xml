@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>crossview_localiser</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Localises a planetary rover in an aerial map from one camera, without GPS.</description>
   <maintainer email="maintainers@example.org">The crossview_localiser maintainers</maintainer>
   <license>Apache-2.0</license>

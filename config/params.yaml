@@ -58,7 +58,7 @@
       hint_lifetime: 60.0             # seconds after which a saved pose counts half
       look_alike_tolerance: 0.25      # scores that differ by less than this share are a tie
       correlation_length: 2.0         # camera heights of driving that make a view new
-      check_period: 0.1               # seconds between the frames that are segmented and weighed
+      check_period: 0.1               # seconds between the frames that are weighed
       ample_ratio: 30.0               # log-likelihood ratio from which one measurement is used alone
       max_hypotheses: 8
       eager_laps: 8                   # searches of the map in vain, before each frame gets one pass
@@ -66,7 +66,10 @@
     gate:
       max_yaw_sigma_deg: 8.5
       coasting_factor: 3.0            # times the convergence radius, on measured motion
+      # coasting_distance: 5.0        # metres that map -> odom may coast, also over ground that does not fit
       variance_factor: 1.4
+    imu:
+      absolute_heading: false         # true if its yaw is from east, as a compass or a sun sensor gives it
     health:
       frozen_after: 1.0               # seconds
       silent_after: 5.0

@@ -7,7 +7,7 @@ from crossview_localiser.environment import confine_libraries
 from crossview_localiser.errors import CrossviewError
 
 __all__ = ["CrossviewError", "Localiser", "Location", "Place", "Result"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 confine_libraries()
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -26,12 +26,15 @@ NODE_PARAMETERS: dict[str, tuple[Any, str]] = {
     "dem": ("", "An elevation model"),
     "initial_pose": ("", 'A hint, "X Y YAW" in metres and radians'),
     "initial_fix": ("", 'A hint, "LATITUDE LONGITUDE" in degrees, and optionally the yaw'),
+    "initial_yaw": ("", "A heading to start with, in radians"),
+    "gnss_topic": ("", "NavSatFix, to narrow the search with. Empty: none"),
     "cameras": (1, "How many: the second's topics are image2, camera_info2 and rock_mask2"),
     "autostart": (True, "Configure and activate without a lifecycle manager"),
     "nav2": (False, "Answer to AMCL's node, topic and service names too"),
     "launch_id": ("", "Tells a respawn from a new launch"),
 }
 """The nodes' inputs, with their defaults. They are not settings: the command line has options for those it needs."""
+_LEAST_SIGMA = 1e-6  # the filter divides by its square
 _OTHER_CAMERA = re.compile(rf"camera([2-{MAX_CAMERAS}])\.(\w+)")
 
 
@@ -94,8 +97,8 @@ class ConstantVelocitySettings(_Group):
     """Equation 6 of Holden et al."""
 
     step: float = _setting(0.25, "Metres an update", ge=0)
-    step_sigma: float = _setting(0.1, "Metres", gt=0)
-    turn_sigma_deg: float = _setting(15.0, "For each update", gt=0)
+    step_sigma: float = _setting(0.1, "Metres", ge=_LEAST_SIGMA)
+    turn_sigma_deg: float = _setting(15.0, "For each update", ge=_LEAST_SIGMA)
 
 
 class BeliefSettings(_Group):
@@ -114,7 +117,7 @@ class BeliefSettings(_Group):
     hint_lifetime: float = _setting(60.0, "Seconds after which a saved pose counts half", gt=0)
     look_alike_tolerance: float = _setting(0.25, "Scores that differ by less than this share are a tie", ge=0, lt=1)
     correlation_length: float = _setting(2.0, "Camera heights of driving that make a view new", gt=0)
-    check_period: float = _setting(0.1, "Seconds between the frames that are segmented and weighed", ge=0)
+    check_period: float = _setting(0.1, "Seconds between the frames that are weighed", ge=0)
     ample_ratio: float = _setting(30.0, "The log-likelihood ratio from which one measurement is used alone", gt=0)
     eager_laps: int = _setting(8, "Searches of the whole map in vain, before the next make one pass a frame", ge=0)
     max_hypotheses: int = _setting(8, "Places that are followed at once", ge=2, le=100)
@@ -145,9 +148,9 @@ class CalibrationSettings(_Group):
     error_probability: float = _setting(
         0.3, "That the tilt, the height or the focal length is off; 0 learns none", ge=0, lt=1
     )
-    tilt_sigma_deg: float = _setting(4.0, "How far pitch and roll are off, if they are", gt=0, le=30)
-    height_sigma: float = _setting(0.12, "The same as a share of the height", gt=0, le=1)
-    focal_sigma: float = _setting(0.1, "The same as a share of the focal length", gt=0, le=1)
+    tilt_sigma_deg: float = _setting(4.0, "How far pitch and roll are off, if they are", ge=_LEAST_SIGMA, le=30)
+    height_sigma: float = _setting(0.12, "The same as a share of the height", ge=_LEAST_SIGMA, le=1)
+    focal_sigma: float = _setting(0.1, "The same as a share of the focal length", ge=_LEAST_SIGMA, le=1)
 
 
 class Settings(_Group):
@@ -157,15 +160,15 @@ class Settings(_Group):
     motion: Literal["auto", "odometry", "visual", "constant_velocity"] = _setting("auto", "The source of motion")
     filter: Literal["guided", "bootstrap"] = _setting("guided", "bootstrap is the plain filter of Holden et al.")
     runtime: RuntimeName = _setting("auto", "What runs the networks")
-    threads: int = _setting(2, "For each process's networks and searches", ge=1, le=256)
+    threads: int = _setting(2, "For each process's networks and searches; at most its cores are used", ge=1, le=256)
     min_particles: int = _setting(200, "For each hypothesis, while the view is sharp", ge=10, le=MAX_PARTICLES)
     max_particles: int = _setting(1000, "For each hypothesis", ge=10, le=MAX_PARTICLES)
     random_seed: int = _setting(0, "Of the filter", ge=0)
     update_min_d: float | None = _setting(None, "Metres between views that count; by default 0.4 camera heights", ge=0)
     update_min_a: float = _setting(0.15, "Radians of turning after which a view counts", ge=0)
     update_min_period: float = _setting(0.0, "Seconds between views that count, at least", ge=0)
-    initial_sigma: float | None = _setting(None, "Metres of doubt in a hint", gt=0)
-    initial_sigma_deg: float = _setting(10.0, "The doubt in a hint's heading", gt=0)
+    initial_sigma: float | None = _setting(None, "Metres of doubt in a hint", ge=_LEAST_SIGMA)
+    initial_sigma_deg: float = _setting(10.0, "The doubt in a hint's heading", ge=_LEAST_SIGMA)
     global_frame_id: str = _setting("map", "The published frame", min_length=1)
     odom_frame_id: str = _setting("odom", "The odometry's frame", min_length=1)
     base_frame_id: str = _setting("base_link", "The rover's frame", min_length=1)
@@ -270,9 +273,10 @@ class Settings(_Group):
     def _nested(self) -> dict[str, Any]:
         return self.model_dump() | {self.camera_name(n): each.model_dump() for n, each in enumerate(self.cameras)}
 
-    def to_yaml(self) -> str:
-        """A ROS parameter file that reproduces these settings."""
-        values = {name: value for name, value in self.flat().items() if value is not None}
+    def to_yaml(self, names: Collection[str] | None = None) -> str:
+        """A ROS parameter file that reproduces these settings, or only those that are named."""
+        kept = self.flat().keys() if names is None else {"format_version", *names}
+        values = {name: value for name, value in self.flat().items() if value is not None and name in kept}
         return yaml.safe_dump({"/**": {"ros__parameters": values}}, sort_keys=False, allow_unicode=True)
 
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from crossview_localiser import __version__
 from crossview_localiser.settings import Settings, read_parameters
 from crossview_localiser.tools.cli.main import build_parser
 from support import ROOT
@@ -26,6 +27,11 @@ def test_the_parameter_file_holds_the_defaults_and_the_reference_names_every_set
 @pytest.mark.parametrize("name", ["paper", "leo_rover", "robot_localization"])
 def test_each_shipped_configuration_loads_and_changes_something(name):
     assert Settings().changed(read_parameters(ROOT / "config" / f"{name}.yaml")) != Settings()
+
+
+def test_the_version_is_the_changelogs_last_release():
+    assert re.findall(r"^## (\d.*)$", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == __version__
+    assert f"<version>{__version__}</version>" in (ROOT / "package.xml").read_text()
 
 
 def test_the_rviz_layout_shows_topics_of_the_reference():

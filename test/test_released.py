@@ -1,4 +1,4 @@
-"""What users stored with release 0.1.0 opens whole. `released/0.1.0` holds what that release wrote."""
+"""What users stored with earlier releases opens whole. `released` holds what each release wrote."""
 
 import shutil
 from pathlib import Path
@@ -17,9 +17,10 @@ from support import parts
 RELEASED = Path(__file__).parent / "released" / "0.1.0"
 
 
-def test_settings():
-    stored = yaml.safe_load((RELEASED / "params.yaml").read_text())["/**"]["ros__parameters"]
-    settings = Settings().changed(read_parameters(RELEASED / "params.yaml")).flat()
+@pytest.mark.parametrize("name", ["0.1.0/params.yaml", "0.2.0/params.yaml", "0.2.0/calibrated.yaml"])
+def test_settings(name):
+    stored = yaml.safe_load((RELEASED.parent / name).read_text())["/**"]["ros__parameters"]
+    settings = Settings().changed(read_parameters(RELEASED.parent / name)).flat()
     assert {name: settings[name] for name in stored} == stored
 
 

@@ -43,7 +43,7 @@ def choose_topics(bag: Bag, wanted: Topics, base: str = "") -> Topics:
 
     every = bag.of_kind("Image", "CompressedImage")
     images = tuple(choose("image-topic", name, every) for name in wanted.images if name)
-    images = images or (choose("image-topic", "", _cameras(bag, every)),)
+    images = images or (choose("image-topic", "", camera_topics(bag)),)
     if not images[0]:
         raise CrossviewError(f"the bag {bag.path} has no camera image topic, only {', '.join(bag.topics) or 'nothing'}")
     if len(set(images)) < len(images) or len(wanted.camera_infos) > len(images):
@@ -87,11 +87,11 @@ def _first_frame(bag: Bag, topic: str) -> str:
     return "".join(getattr(first, "child_frame_id", first.header.frame_id) for first in firsts).lstrip("/")
 
 
-def _cameras(bag: Bag, images: list[str]) -> list[str]:
+def camera_topics(bag: Bag) -> list[str]:
     """Without depth, the compressed twins of raw topics, and what the localiser itself published."""
     cameras = [
         topic
-        for topic in images
+        for topic in bag.of_kind("Image", "CompressedImage")
         if not re.search(r"/(rock_mask\d?|overlay\d?(/compressed)?|aerial_(image|view))$", topic)
     ]
     cameras = [topic for topic in cameras if not (topic.endswith("/compressed") and topic[:-11] in cameras)]

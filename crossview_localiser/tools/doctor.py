@@ -24,9 +24,11 @@ from crossview_localiser.pipeline.replay import views
 from crossview_localiser.pipeline.session import STRAY, Session
 from crossview_localiser.sensors.clocks import lead
 from crossview_localiser.sensors.odometry import Odometry
+from crossview_localiser.sensors.owners import Owners
 from crossview_localiser.sensors.recording import Recording
-from crossview_localiser.sensors.topics import Topics
+from crossview_localiser.sensors.topics import Topics, camera_topics
 from crossview_localiser.sensors.view import View
+from crossview_localiser.settings import Settings
 from crossview_localiser.tools.calibrate import Steps
 from crossview_localiser.tools.post_mortem import UNEXPLAINED, post_mortem
 
@@ -97,7 +99,9 @@ def check_map(site: SiteMap) -> Iterator[Finding]:
         yield Finding("note", "datum", f"the coordinates are large: {advice}")
 
 
-def check_drive(factory: Factory, path: Path, topics: Topics, site: SiteMap | None) -> Iterator[Finding]:
+def check_drive(
+    factory: Factory, path: Path, topics: Topics, site: SiteMap | None, map_path: Path | None
+) -> Iterator[Finding]:
     with Bag(path) as bag:
         recording = Recording(bag, factory.settings, topics)
         found = recording.topics
@@ -105,6 +109,9 @@ def check_drive(factory: Factory, path: Path, topics: Topics, site: SiteMap | No
             text = f"{bag.topics[image].count} images on {image}; calibration on {info or 'no topic'}"
             yield Finding("ok", "topics", text)
             yield from _check_clocks(bag, image, found)
+        yield from _check_unused(bag, found, factory.settings)
+        if site:
+            factory.georeference(recording.rig.gnss, site.frame, map_path, bool(found.gnss))
         drive = spaced_steps(factory, recording)
         steps = list(islice(drive, _FRAMES * len(found.images)))
         yield from _check_motion(recording, steps)
@@ -141,6 +148,31 @@ def _check_clocks(bag: Bag, image: str, topics: Topics) -> Iterator[Finding]:
                 f"{'ahead of' if camera > other else 'behind'} those of {topic}: "
                 "unless one arrives that late, stamp both by one clock",
             )
+
+
+def _check_unused(bag: Bag, used: Topics, settings: Settings) -> Iterator[Finding]:
+    """This rover's topics that could help."""
+    is_ours = Owners(bag, used.images[0], used.tf_namespace).is_ours
+    receivers = [topic for topic in bag.of_kind("NavSatFix") if is_ours(topic) and not topic.endswith("/crossview/fix")]
+    if receivers and not used.gnss:
+        advice = "unless that is your truth, give --gnss-topic (gnss_topic:=), on a map with a coordinate system"
+        yield Finding("note", "unused", f"{', '.join(receivers)} could narrow the search and break ties: {advice}")
+    if used.imu and not settings.imu.absolute_heading and _gives_yaw(bag, used.imu):
+        advice = "if a compass or a sun sensor holds it to east, set imu.absolute_heading=true"
+        yield Finding("note", "unused", f"{used.imu} gives a yaw: {advice}")
+    taken = {topic.removesuffix("/compressed") for topic in used.images}
+    if others := [it for it in camera_topics(bag) if is_ours(it) and it.removesuffix("/compressed") not in taken]:
+        advice = "give --image-topic once for each camera that sees other ground"
+        yield Finding("note", "unused", f"there are also images on {', '.join(others)}: {advice}")
+
+
+def _gives_yaw(bag: Bag, imu: str) -> bool:
+    """Whether its orientation has one that is not zero, and that its covariance does not disown."""
+    for message in filter(None, (record.message for record in islice(bag.read([imu]), 200))):
+        turn, variances = message.orientation, message.orientation_covariance
+        if variances[0] >= 0 and variances[8] < 1 and abs(turn.w * turn.z + turn.x * turn.y) > 0.001:
+            return True
+    return False
 
 
 def _check_motion(recording: Recording, steps: Steps) -> Iterator[Finding]:

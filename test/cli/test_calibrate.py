@@ -23,8 +23,12 @@ def unmounted(tmp_path_factory):
 
 
 def test_a_mount_is_found_from_nothing_and_the_drive_then_tracks(crossview, unmounted, drive, tmp_path):
-    crossview("calibrate", unmounted, "--map", drive / "map.yaml", "--out", tmp_path / "rover.yaml")
+    (own := tmp_path / "own.yaml").write_text("min_obstacle_size: 0.3\ntf_broadcast: true")
+    crossview("calibrate", unmounted, "--map", drive / "map.yaml", "--params", own, "--out", tmp_path / "rover.yaml")
     found = read_parameters(tmp_path / "rover.yaml")
+    others = {name: value for name, value in found.items() if not name.startswith("camera.")}
+    assert others == {"format_version": 1, "min_obstacle_size": 0.3, "tf_broadcast": True}
+    assert "camera.working_size" not in found
     assert found["camera.height"] == pytest.approx(SCENARIO.mount.height, rel=0.06)
     assert found["camera.pitch_deg"] == pytest.approx(np.degrees(SCENARIO.mount.pitch), abs=1.5)
     crossview("replay", unmounted, "--map", drive / "map.yaml", "--params", tmp_path / "rover.yaml", "--out", tmp_path)

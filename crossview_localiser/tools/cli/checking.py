@@ -45,7 +45,7 @@ def doctor(args: argparse.Namespace) -> None:
 
     def check_bag() -> Iterator[core.Finding]:
         if args.bag:
-            yield from core.check_drive(factory, args.bag, options.topics_of(args), next(iter(site), None))
+            yield from core.check_drive(factory, args.bag, options.topics_of(args), next(iter(site), None), args.map)
 
     checks = {"install": lambda: core.check_install(factory), "map": check_map, "bag": check_bag}
     faults = 0
@@ -78,6 +78,7 @@ def calibrate(args: argparse.Namespace) -> None:
         standing = {f"{settings.camera_name(n)}.height": 1.0 for n, given in cameras if not (on_tf[n] or given.height)}
         for source, given in cameras:
             recording = Recording(bag, settings.changed(standing), options.topics_of(args))
+            factory.georeference(recording.rig.gnss, site.frame, args.map, bool(args.gnss_topic))
             own = (step for step in spaced_steps(factory, recording) if step[0].source == source)
             if not (steps := list(islice(core.moving(own), _VIEWS))):
                 raise CrossviewError(f"{recording.topics.images[source]} gives no view")
@@ -86,7 +87,7 @@ def calibrate(args: argparse.Namespace) -> None:
             print(f"{recording.topics.images[source]}: {found.tracked} of {len(steps)} views tracked")
             values |= {f"{settings.camera_name(source)}.{name}": value for name, value in found.over(given).items()}
     with outputs:
-        outputs.add(args.out, settings.changed(values).to_yaml())
+        outputs.add(args.out, settings.changed(values).to_yaml([*options.given_settings(args), *values]))
     print(*(f"{name}: {value:g}" for name, value in values.items()), sep="\n")
     print(f"wrote {args.out}, for --params or params_file:=")
 

@@ -59,6 +59,10 @@ def add_settings(parser: argparse.ArgumentParser, camera: bool = False) -> None:
 
 
 def settings_of(args: argparse.Namespace) -> Settings:
+    return Settings().changed(given_settings(args))
+
+
+def given_settings(args: argparse.Namespace) -> dict[str, Any]:
     values = read_parameters(args.params) if args.params else {}
     for assignment in args.set:
         name, equals, value = assignment.partition("=")
@@ -67,7 +71,7 @@ def settings_of(args: argparse.Namespace) -> Settings:
         values[name.strip().removesuffix(":")] = value.strip()
     if getattr(args, "camera", None):
         values["camera.calibration"] = str(args.camera)
-    return Settings().changed(values)
+    return values
 
 
 def add_map(parser: argparse.ArgumentParser, required: bool = True) -> None:
