@@ -24,12 +24,14 @@ ARGUMENTS = {
     "dem": ("", "An elevation model"),
     "initial_pose": ("", 'A hint, "X Y YAW" in metres and radians. Empty: search the whole map'),
     "initial_fix": ("", 'A hint, "LATITUDE LONGITUDE" in degrees, and optionally the yaw in radians'),
+    "initial_yaw": ("", "A heading to start with, in radians, where the place is not known"),
     "datum": ("", '"X Y" in the map\'s coordinates, which becomes the origin of the published frame'),
     "two_d_mode": ("", "false: poses carry height, roll and pitch"),
     "image_topic": ("/camera/image_raw", 'Raw, or its /compressed twin, whichever is published. "A B" for two cameras'),
     "camera_info_topic": ("", "One for each image topic. Empty: camera_info beside it"),
     "odom_topic": ("/odom", "nav_msgs/Odometry, optional"),
     "imu_topic": ("/imu/data", "sensor_msgs/Imu with an orientation, optional"),
+    "gnss_topic": ("", "sensor_msgs/NavSatFix, to narrow the search with. Empty: none"),
     "aerial_image_topic": ("/aerial/image", "sensor_msgs/Image of the site from above"),
     "aerial_info_topic": ("/aerial/info", "nav_msgs/MapMetaData for that image"),
     "initial_pose_topic": ("initialpose", "Hints while running, as RViz sends them"),
@@ -45,7 +47,7 @@ ARGUMENTS = {
 }
 
 
-TEXTS = ("map", "map_rocks", "dem", "initial_pose", "initial_fix", "datum")
+TEXTS = ("map", "map_rocks", "dem", "initial_pose", "initial_fix", "initial_yaw", "gnss_topic", "datum")
 SWITCHES = ("two_d_mode", "autostart", "nav2", "use_sim_time")
 
 

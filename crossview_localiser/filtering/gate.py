@@ -13,6 +13,7 @@ from crossview_localiser.sensors.health import CameraHealth
 from crossview_localiser.settings import GateSettings
 
 State = Literal["waiting", "searching", "tracking", "coasting", "lost"]
+PLACED = "tracking", "coasting"  # the states in which map -> odom is published
 _SHORT_WAY = 3.0  # camera heights that a pose may coast by default
 
 

@@ -1,13 +1,12 @@
 """What runs the search's jobs, one at a time and apart from the filter's step."""
 
-import os
-import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
 from crossview_localiser.filtering.jobs import Found, Job
+from crossview_localiser.threads import give_way
 
 _FIRST, _LONGEST = 1.0, 10.0  # seconds after a drive's first frame, and at most after any other
 _OVERHEAD = 0.02  # seconds to score a job's places back
@@ -19,7 +18,10 @@ class Worker(Protocol):
     def start(self, job: Job) -> None: ...
 
     def finished(self) -> tuple[Job, Found] | None:
-        """Never waits."""
+        """Never waits. Raises what the job raised."""
+
+    def drop(self) -> None:
+        """The job in hand is no longer wanted."""
 
     def tick(self, stamp: float) -> None:
         """A frame has come."""
@@ -51,6 +53,9 @@ class Simulated:
         done, self.job, self._found = (self.job, self._found), None, None
         return done
 
+    def drop(self) -> None:
+        self.job = self._found = None
+
     def tick(self, stamp: float) -> None:
         elapsed, self._stamp = abs(stamp - self._stamp), stamp
         self.credit = min(self.credit, 0) + (min(elapsed, _LONGEST) if elapsed >= 0 else self._patience)
@@ -64,14 +69,12 @@ class Simulated:
 
 
 class Threaded:
-    """For a live camera. It gives way to every other thread, and calls `on_finish` from its own."""
+    """For a live camera. Its thread has a low priority, and calls `on_finish` after each job."""
 
     def __init__(self, on_finish: Callable[[], None]) -> None:
         self.job: Job | None = None
         self._on_finish, self._future = on_finish, Future[Found]()
-        self._pool = ThreadPoolExecutor(
-            1, initializer=lambda: os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
-        )
+        self._pool = ThreadPoolExecutor(1, initializer=give_way)
 
     def start(self, job: Job) -> None:
         self.job, self._future = job, self._pool.submit(job)
@@ -82,6 +85,13 @@ class Threaded:
             return None
         job, self.job = self.job, None
         return job, self._future.result()
+
+    def drop(self) -> None:
+        self.job = None
+
+    def stop(self, wait: bool) -> None:
+        """The thread ends after the job in hand, which cannot be interrupted."""
+        self._pool.shutdown(wait, cancel_futures=True)
 
     def tick(self, stamp: float) -> None:
         pass

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -106,6 +107,40 @@ class RockMap:
         return np.unpackbits(bits, axis=1, count=self.frame.width) * np.uint8(255)
 
 
+class LaterRocks:
+    """The rocks of a large map, which take so long to find that localising begins without them.
+
+    They are either made when they are first needed, or awaited until another thread supplies them.
+    """
+
+    def __init__(self, frame: MapFrame, make: Callable[[], RockMap] | None = None) -> None:
+        self.frame, self._future = frame, Future[RockMap]()
+        self._demand = make and cache(lambda: self.supply(make()))
+
+    @property
+    def at_hand(self) -> RockMap | None:
+        return self._future.result() if self._future.done() else None
+
+    @property
+    def are_awaited(self) -> bool:
+        return not (self._demand or self._future.done())
+
+    def get(self) -> RockMap:
+        if self._demand:
+            self._demand()
+        return self._future.result()
+
+    def supply(self, rocks: RockMap) -> None:
+        self._future.set_result(rocks)
+
+    def converted(self, frame: MapFrame, convert: Callable[[RockMap], RockMap]) -> "LaterRocks":
+        """The thread that brings these rocks also converts them."""
+        other = LaterRocks(frame)
+        other._demand = self._demand
+        self._future.add_done_callback(lambda done: other.supply(convert(done.result())))
+        return other
+
+
 def cells(rock: Array, known: Array) -> Array:
     return np.where(known, rock.astype(bool) * np.int8(ROCK), np.int8(UNKNOWN))
 
@@ -138,3 +173,8 @@ class SiteMap:
     rocks: RockMap | None = None
     aerial: AerialMap | None = None
     elevation: Elevation | None = None
+    later_rocks: LaterRocks | None = None  # in place of `rocks`
+
+    @property
+    def rocks_at_hand(self) -> RockMap | None:
+        return self.later_rocks.at_hand if self.later_rocks else self.rocks

@@ -31,6 +31,9 @@ def at_true_scale(site: SiteMap) -> SiteMap:
         true = replace(true, aerial=replace(aerial, window=window, frame=frame, digest=digest))
     if rocks := site.rocks:
         true = replace(true, rocks=_rocks(rocks, stretch))
+    if later := site.later_rocks:
+        frame = _stretched(later.frame, stretch)
+        true = replace(true, later_rocks=later.converted(frame, lambda rocks: _rocks(rocks, stretch)))
     if elevation := site.elevation:
         frame, own = _stretched(elevation.frame, stretch), elevation.heights
         heights = _resampled(lambda top, bottom, left, right: own[top:bottom, left:right], elevation.frame, stretch)

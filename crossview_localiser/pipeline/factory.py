@@ -1,9 +1,10 @@
 """The parts that the settings ask for, made once and shared by the nodes and the command line."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from crossview_localiser.io.maps import read_map
 from crossview_localiser.io.rock_maps import cached_rock_map, read_rock_map
 from crossview_localiser.io.surveys import surface_model
 from crossview_localiser.maps.frame import MapFrame
-from crossview_localiser.maps.layers import AerialMap, Elevation, RockMap, SiteMap
+from crossview_localiser.maps.layers import AerialMap, Elevation, LaterRocks, RockMap, SiteMap
 from crossview_localiser.maps.true_scale import at_true_scale
 from crossview_localiser.measurement.birdseye.atlas import Atlas
 from crossview_localiser.measurement.birdseye.features import BandPassEmbedder, Embedder, LearntEmbedder
@@ -46,6 +47,7 @@ from crossview_localiser.settings import Settings
 
 _log = logging.getLogger(__name__)
 _FINE_ENOUGH, _COARSEST = 0.1, 0.25  # map pixels in camera heights: for `auto` to use rocks, and to show any
+_LARGE = 9_000_000  # pixels of a map that takes several seconds to segment
 
 
 class Factory:
@@ -54,9 +56,15 @@ class Factory:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    @property
+    def threads(self) -> int:
+        """More than there are cores would only spin in each other's way."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(self.settings.threads, cores or 1)
+
     @cached_property
     def runtime(self) -> Runtime:
-        return open_runtime(self.settings.runtime, self.settings.threads)
+        return open_runtime(self.settings.runtime, self.threads)
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -122,10 +130,18 @@ class Factory:
 
         return cached_rock_map(aerial, self.segmenter.fingerprint, segment)
 
-    def site(self, path: Path, rocks: Path | None = None, dem: Path | None = None) -> SiteMap:
+    def can_begin_without_rocks(self, aerial: AerialMap) -> bool:
+        """Whether a map is so large that `birdseye` had better not wait for `landmarks`."""
+        is_large = aerial.frame.width * aerial.frame.height > _LARGE
+        return self.settings.measurement == "auto" and is_large and aerial.is_photograph
+
+    def site(self, path: Path, rocks: Path | None = None, dem: Path | None = None, *, lazily: bool = False) -> SiteMap:
+        """`lazily`, a large map is segmented only once a view needs its rocks. That changes no pose."""
         aerial = self.published(read_map(path))
-        elevation = self.elevation(dem, aerial.frame, path)
-        return SiteMap(aerial.frame, self.rock_map(aerial, rocks) if self.needs_rocks else None, aerial, elevation)
+        site = SiteMap(aerial.frame, None, aerial, self.elevation(dem, aerial.frame, path))
+        if lazily and not rocks and self.can_begin_without_rocks(aerial):
+            return replace(site, later_rocks=LaterRocks(aerial.frame, partial(self.rock_map, aerial)))
+        return replace(site, rocks=self.rock_map(aerial, rocks)) if self.needs_rocks else site
 
     def published(self, aerial: AerialMap) -> AerialMap:
         """In the published frame, whose origin is the datum."""
@@ -165,11 +181,11 @@ class Factory:
             )
         sampling = Sampling(settings.min_particles, settings.max_particles, settings.random_seed)
         if "birdseye" in names and site.aerial and self.embedder:
-            found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation, settings.threads))
+            found.append(Birdseye(site.aerial, camera_height, self.embedder, site.elevation, self.threads))
         elif "birdseye" in names and site.aerial:
             found.append(WholeView(site.aerial, camera_height, settings.birdseye.descriptor, site.elevation, sampling))
-        if "landmarks" in names and site.rocks:
-            found.append(Landmarks(site.rocks, camera_height, site.elevation, sampling, settings.threads))
+        if "landmarks" in names and (rocks := site.rocks or site.later_rocks):
+            found.append(Landmarks(rocks, camera_height, site.elevation, sampling, self.threads))
         if self.encoder:
             base = settings.embedding.log10_base
             found.append(Embedding(self.encoder, site, camera_height, base and base * np.log(10), sampling))
@@ -178,7 +194,7 @@ class Factory:
     @staticmethod
     def _supported(site: SiteMap, camera_height: float) -> list[str]:
         names = ["birdseye"] if site.aerial and site.aerial.is_photograph else []
-        if site.rocks and (site.frame.resolution <= _FINE_ENOUGH * camera_height or not names):
+        if (site.rocks or site.later_rocks) and (site.frame.resolution <= _FINE_ENOUGH * camera_height or not names):
             names.insert(0, "landmarks")
         _log.info(
             "measurement auto: %s, for a camera %.3g map pixels high",

@@ -80,8 +80,8 @@ def backdrop(site: SiteMap, frame: MapFrame, with_rocks: bool = False) -> Array:
     picture = np.full((frame.height, frame.width, 3), 48, np.uint8)
     if site.aerial:
         picture = _over(picture, cut_out(site.aerial, frame), 1.0)
-    if site.rocks and (with_rocks or not site.aerial):
-        picture = _over(picture, cut_out(rock_layer(site.rocks), frame), 0.55)
+    if (rocks := site.rocks_at_hand) and (with_rocks or not site.aerial):
+        picture = _over(picture, cut_out(rock_layer(rocks), frame), 0.55)
     return picture
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
-from crossview_localiser.filtering.gate import Estimate
+from crossview_localiser.filtering.gate import PLACED, Estimate
 from crossview_localiser.filtering.workers import Simulated
 from crossview_localiser.geometry.resizing import resize
 from crossview_localiser.geometry.trajectory import Trajectory
@@ -69,7 +69,7 @@ def replay(
                 yield Result(estimate, frame.record.topic, segment_ms, localise_ms, odometry=odometry), view
                 continue
         # No pose is published for this image, so its row must not say `tracking`.
-        state = "waiting" if session.state in ("tracking", "coasting") else session.state
+        state = "waiting" if session.state in PLACED else session.state
         reason = view if isinstance(view, str) else STRAY
         yield Result(Estimate(frame.stamp, state, reason), frame.record.topic, skipped=reason), None
 

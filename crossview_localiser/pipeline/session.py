@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from crossview_localiser.arrays import Array
-from crossview_localiser.filtering.gate import Estimate, State
+from crossview_localiser.filtering.channel import Channel
+from crossview_localiser.filtering.gate import PLACED, Estimate, State
 from crossview_localiser.filtering.localiser import Localiser
 from crossview_localiser.filtering.track import Track
 from crossview_localiser.filtering.workers import Simulated, Worker
@@ -60,7 +61,7 @@ class Session:
 
     @property
     def has_hint(self) -> bool:
-        return self._pending is not None and self._pending[0] is not None
+        return self._pending is not None and any(each is not None for each in self._pending[:2])
 
     @property
     def findings(self) -> dict[str, str]:
@@ -82,6 +83,7 @@ class Session:
         elif self.localiser:
             known = self.rivals()[0][0].tolist() if self.state == "tracking" else None
             self.localiser, self._findings, self._pending = None, {}, self._pending or (known, None, 0.0)
+            self.worker.drop()
 
     def particles(self) -> Array:
         clouds = (track.cloud(200 // (1 + rank)) for rank, track in enumerate(self._tracks))
@@ -90,6 +92,16 @@ class Session:
     def rivals(self) -> list[tuple[Array, float]]:
         """Each track's pose and its log odds against chance, best first."""
         return [(self._on_map(each.pose.mean), each.score) for each in self._tracks]
+
+    def wants_masks(self, source: int) -> bool:
+        """Whether a camera's next rock mask would be used."""
+        channel = self._channel(source)
+        return channel.wants_masks if channel else self._factory.needs_rocks
+
+    def needs_masks(self, source: int) -> bool:
+        """Whether its frames are of no use without one."""
+        channel = self._channel(source)
+        return channel.measurements[0].needs_mask if channel else not self._factory.needs_pictures
 
     def restart(self, hint: Hint = None, age: float = 0.0) -> None:
         """From the next view on, start from `hint`, which is `age` seconds old, or search the whole map."""
@@ -121,19 +133,23 @@ class Session:
         return estimate and self._finished(estimate)
 
     def _finished(self, estimate: Estimate) -> Estimate:
-        assert self.site and self.localiser
+        assert self.site
+        assert self.localiser
         view, settings, stretch = self._view, self._factory.settings, self.site.frame.to_ground
         if estimate.pose and not math.isnan(estimate.ratio):
             self._findings[view.source] = findings(self.localiser, view, settings, self.site.frame)
         if stretch and estimate.guess:
             estimate = replace(estimate, guess=stretch.inverse.gaussian(estimate.guess))
-        if estimate.pose and not settings.two_d_mode:
-            estimate = replace(estimate, lift=lift(estimate.pose, view, self.site.elevation))
+        if estimate.guess and estimate.state in PLACED and not settings.two_d_mode:
+            estimate = replace(estimate, lift=lift(estimate.guess, view, self.site.elevation))
         return estimate
 
     @property
     def _tracks(self) -> tuple[Track, ...]:
         return self.localiser.belief.tracks if self.localiser else ()
+
+    def _channel(self, source: int) -> Channel | None:
+        return localiser.channels.get(source) if (localiser := self.localiser) else None
 
     def _localiser_for(self, view: View) -> Localiser:
         if self.localiser is None or view.source not in self.localiser.channels:

@@ -14,6 +14,7 @@ from crossview_localiser.errors import CrossviewError
 from crossview_localiser.maps.layers import AerialMap
 from crossview_localiser.ros import messages
 from crossview_localiser.ros.node import CrossviewNode, Role
+from crossview_localiser.ros.worker import Worker
 
 _POLL = 0.25
 
@@ -133,7 +134,8 @@ class ImageInput:
 class AerialInput:
     """Pairs each aerial image with the metadata whose `map_load_time` is its stamp, whichever comes first."""
 
-    def __init__(self, role: Role, callback: Callable[[AerialMap], None]) -> None:
+    def __init__(self, role: Role, callback: Callable[[AerialMap], None], worker: Worker) -> None:
+        self._worker = worker
         self._role, self._callback, node = role, callback, role.node
         self._image: Any = None
         self._infos: deque[Any] = deque(maxlen=16)
@@ -162,7 +164,7 @@ class AerialInput:
         )
         if info is not None:
             self._image = None
-            self._role.worker.queue(lambda: self._deliver(image, info))
+            self._worker.queue(lambda: self._deliver(image, info))
 
     def _deliver(self, image: Any, info: Any) -> None:
         try:

@@ -12,6 +12,7 @@ from std_srvs.srv import Empty
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.filtering.gate import Estimate
+from crossview_localiser.filtering.workers import Threaded
 from crossview_localiser.io.geography import Geography
 from crossview_localiser.io.last_pose import LastPose, LastPoseFile
 from crossview_localiser.maps.layers import SiteMap
@@ -50,6 +51,11 @@ def make_node() -> CrossviewNode:
     return node
 
 
+def _serve(job: Callable[[], None], _: Any, response: Any) -> Any:
+    job()
+    return response
+
+
 class Localising(Role):
     def __init__(self, node: CrossviewNode) -> None:
         super().__init__(node)
@@ -59,31 +65,40 @@ class Localising(Role):
             if hint:
                 raise CrossviewError("give initial_pose or initial_fix, and not both")
             hint = self.factory.hint_at(fix, parameters.path("map"))
-        self._session, self._site = Session(self.factory, hint or None), SiteInput(self, self._use_map)
+        self._search = Threaded(lambda: self.worker.queue(self._review))
+        self._session = Session(
+            self.factory, hint or None, next(iter(parameters.numbers("initial_yaw")), None), self._search
+        )
+        self._site = SiteInput(self, self._use_map)
         self._log.info("preparing the networks and kernels")
         node.wait_for(self.factory.warm_up)
 
         self._figures: dict[str, object] = {}
         self._last_frame, self._saved, self._reported = 0.0, 0.0, set[str]()
         self._last_pose, self._last_hint = LastPoseFile(""), (None, -math.inf)
-        self._sensors, self._outputs = SensorInput(self, self._localise), Outputs(node)
-        self._watching = Watching(node, self._session)
+        self._is_searching, self._masked = False, set[int]()  # the cameras whose last weighed frame had a mask
+        self._outputs, self._watching = Outputs(node), Watching(node, self._session)
+        self._sensors = SensorInput(self, self._localise, self._wants_masks, self._session.needs_masks)
         Input(node, PoseWithCovarianceStamped, "/initialpose", self._on_initial_pose, 1)
         jobs: dict[str, Callable[[], None]] = {
-            "reinitialize_global_localization": partial(self._restart, None),
-            "request_nomotion_update": self._request_update,
+            "reinitialize_global_localization": partial(self._break_off, partial(self._restart, None)),
+            "request_nomotion_update": partial(self.worker.queue, self._request_update),
         }
         for name, job in jobs.items():
             for each in amcl.names(node, name, name):
-                node.create_service(Empty, each, self._serve(job))
+                node.create_service(Empty, each, partial(_serve, job))
         node.every(0.25, self._watch)
 
     def activate(self) -> None:
         self.worker.queue(self._announce)
 
     def deactivate(self) -> None:
+        self._break_off(self._interrupt)
         self._outputs.withdraw()
-        self.worker.queue(self._interrupt)
+
+    def stop(self, patience: float | None = None) -> None:
+        super().stop(patience)
+        self._search.stop(wait=patience is None)
 
     def retune(self, parameters: Parameters) -> None:
         if parameters.inputs != self.node.parameters.inputs:
@@ -92,28 +107,36 @@ class Localising(Role):
 
     def health(self) -> Health:
         state, reason, masks = self._outputs.state or "waiting", self._outputs.reason, self._sensors.masks
-        live = [each.is_live for each in masks]
         figures = {"state": state, "reason": reason, "mask Hz": " ".join(f"{each.rate:.1f}" for each in masks)}
-        silent = f"camera silent: no masks on {', nor on '.join(str(each) for each in masks if not each.is_live)}"
+        figures["search"] = "running" if self._is_searching else "resting"
+        silences = self._sensors.silences
+        silent, is_live = f"camera silent: {'; '.join(silences)}", len(silences) < len(masks)
         if self._session.site is None:
             trouble = f"waiting for a map on {self._site}"
-        elif not any(live):
+        elif not is_live:
             trouble = silent
         elif state == "waiting":
             trouble = self.last_fault or "waiting for a view"
         elif state != "tracking":
             trouble = f"{state}: {reason}"
         else:
-            trouble = "" if all(live) else silent
-        recent = self._figures if any(live) else {}
+            trouble = silent if silences else ""
+        recent = self._figures if is_live else {}
         return Health(trouble, {**figures, **recent, **self._session.findings}, state == "lost")
 
-    def _serve(self, job: Callable[[], None]) -> Callable[[Any, Any], Any]:
-        def callback(_: Any, response: Any) -> Any:
-            self.worker.queue(job)
-            return response
+    def _wants_masks(self, source: int) -> bool:
+        is_shown = self._watching.shows_masks(source) and self.factory.needs_rocks
+        return is_shown or self._session.wants_masks(source)
 
-        return callback
+    def _break_off(self, job: Callable[[], None], fault: str = "") -> None:
+        """Publish no estimate until the worker has done a job that outdates the one in hand."""
+
+        def run() -> None:
+            job()
+            self._outputs.release()
+
+        self._outputs.hold(fault)
+        self.worker.queue(run)
 
     def _on_initial_pose(self, message: Any) -> None:
         frame, ours = message.header.frame_id.lstrip("/"), self.node.settings.global_frame_id
@@ -123,16 +146,15 @@ class Localising(Role):
         try:
             if frame not in ("", ours):
                 raise CrossviewError(f"it is in the frame {frame!r}, not {ours!r}")
-            self.worker.queue(partial(self._restart, messages.to_hint(message)))
+            self._break_off(partial(self._restart, messages.to_hint(message)))
         except CrossviewError as error:
             self._log.warning(f"ignored an initial pose: {error}")
 
     def _watch(self) -> None:
         """The worker may be busy, so the transform is withdrawn from here."""
         patience = max(self.node.settings.health.silent_after, *(3 * each.period for each in self._sensors.queues))
-        if self._outputs.state == "tracking" and self._now() - self._last_frame > patience:
-            self._outputs.set_state("lost", "camera silent")
-            self.worker.queue(self._interrupt)
+        if self._outputs.has_open_frame and self._now() - self._last_frame > patience:
+            self._break_off(self._interrupt, "camera silent")
 
     def _now(self) -> float:
         return float(self.node.get_clock().now().nanoseconds * 1e-9)
@@ -145,8 +167,8 @@ class Localising(Role):
         elif not self._site.parameters.path("map"):
             self._outputs.withdraw()
 
-    def _use_map(self, site: SiteMap) -> None:
-        parameters, is_first = self._site.parameters, self._session.site is None
+    def _use_map(self, site: SiteMap, parameters: Parameters) -> None:
+        is_first = self._session.site is None
         try:
             self._session.set_map(site)
         except CrossviewError as error:  # only a later map can fail here, and the one in use is still good
@@ -159,6 +181,9 @@ class Localising(Role):
             self._log.info(f"taking the last pose, {last.pose}, as a hint")
             self._session.restart(last.pose, self._last_pose.age())
         self._outputs.geography = Geography.of(parameters.path("map"), parameters.settings.origin)
+        self.factory.georeference(
+            self._sensors.rig.gnss, site.frame, parameters.path("map"), bool(parameters.gnss_topic)
+        )
         self._watching.clear()
         self._outputs.set_state(self._session.state)
 
@@ -187,23 +212,43 @@ class Localising(Role):
         started, session = time.perf_counter(), self._session
         if session.site is None:
             return
+        if not moment.view.is_glance:
+            self._note_mask(moment)
         if (estimate := session.step(moment.view, moment.odometry)) is None:
             self.skip(CrossviewError(STRAY))
             return
         if estimate.state != "waiting":  # as is a useless frame while another camera works
             self._last_frame = self._now()
-            self._outputs.publish(moment, estimate)
+        self._outputs.publish(moment, estimate)
+        self._is_searching = self._search.job is not None
         if not moment.view.is_glance:
-            self._note(estimate, time.perf_counter() - started)
+            self._note_figures(estimate, time.perf_counter() - started)
+            self._note(estimate)
             self._watching.publish(moment, estimate)
 
-    def _note(self, estimate: Estimate, seconds: float) -> None:
-        """For the diagnostics, the log and the next start."""
+    def _review(self) -> None:
+        if estimate := self._session.review():
+            self._outputs.revise(estimate)
+            self._note(estimate)
+        self._is_searching = self._search.job is not None
+
+    def _note_mask(self, moment: Moment) -> None:
+        """The search works on keyframes alone, so even a parked rover needs a new one when masks begin to come."""
+        source = moment.view.source
+        if moment.has_mask and source not in self._masked and self._session.state != "tracking":
+            self._request_update()
+        (self._masked.add if moment.has_mask else self._masked.discard)(source)
+
+    def _note_figures(self, estimate: Estimate, seconds: float) -> None:
+        figures: dict[str, object] = {"localise ms": f"{1000 * seconds:.1f}", "motion": estimate.motion}
+        if localiser := self._session.localiser:
+            figures |= calibrations(localiser)
+            figures |= {"fit": f"{fit.match.ratio:.1f}"} if (fit := localiser.belief.latest) else {}
+        self._figures = figures
+
+    def _note(self, estimate: Estimate) -> None:
+        """For the log and the next start."""
         session = self._session
-        self._figures = {"localise ms": f"{1000 * seconds:.1f}", "motion": estimate.motion}
-        if localiser := session.localiser:
-            self._figures |= calibrations(localiser)
-            self._figures |= {"fit": f"{best.ratio:.1f}"} if (best := localiser.belief.best) else {}
         for subject in session.findings.keys() - self._reported:
             self._reported.add(subject)
             self._log.warning(session.findings[subject])

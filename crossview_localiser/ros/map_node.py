@@ -15,9 +15,11 @@ from crossview_localiser.ros.diagnostics import Health
 from crossview_localiser.ros.inputs import AerialInput
 from crossview_localiser.ros.node import LATCHED, CrossviewNode, Role
 from crossview_localiser.ros.parameters import Parameters
+from crossview_localiser.threads import give_way
 
 
 def make_node() -> CrossviewNode:
+    give_way()  # a rover may be driving on a large map while that is still being segmented
     return CrossviewNode("map", Mapping)
 
 
@@ -34,7 +36,7 @@ class Mapping(Role):
             self.worker.queue(partial(self._prepare, read_map(path), node.parameters.path("map_rocks")))
         elif self.factory.needs_rocks:
             node.wait_for(lambda: self.factory.segmenter)
-        self._aerial = AerialInput(self, self._prepare)
+        self._aerial = AerialInput(self, self._prepare, self.worker)
         node.every(0.25, partial(self.worker.offer, 0, self._publish))
 
     def health(self) -> Health:

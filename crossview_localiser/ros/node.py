@@ -30,6 +30,7 @@ class Role:
 
     def __init__(self, node: "CrossviewNode") -> None:
         self.node, self.factory, self.worker = node, Factory(node.settings), Worker()
+        self.workers = [self.worker]  # they start once it is made, and a failure on any ends the node
         self.skipped, self.last_fault = 0, ""
 
     def health(self) -> Health:
@@ -40,6 +41,11 @@ class Role:
 
     def deactivate(self) -> None:
         """From now on it is silent."""
+
+    def stop(self, patience: float | None = None) -> None:
+        """End its threads, waiting at most so many seconds for each."""
+        for worker in self.workers:
+            worker.stop(patience)
 
     def retune(self, parameters: Parameters) -> None:
         """Take parameters that are set while it runs, or raise to refuse them."""
@@ -98,7 +104,7 @@ class CrossviewNode(LifecycleNode):
     def destroy_node(self) -> None:
         """A publisher in use, or the state machine that rclpy leaves, keeps the node and its shared memory alive."""
         if self.role:
-            self.role.worker.stop(patience=1.0)
+            self.role.stop(patience=1.0)
         super().destroy_node()
         self._state_machine.destroy_when_not_in_use()
 
@@ -112,7 +118,8 @@ class CrossviewNode(LifecycleNode):
                 self.get_logger().error(f"cannot configure: {error}")
             self._put_away()
             return TransitionCallbackReturn.FAILURE
-        self.role.worker.start()
+        for worker in self.role.workers:
+            worker.start()
         return self._enter("inactive")
 
     def on_activate(self, _: Any) -> Any:
@@ -146,7 +153,7 @@ class CrossviewNode(LifecycleNode):
 
     def _put_away(self) -> None:
         if self.role:
-            self.role.worker.stop()
+            self.role.stop()
         self.role = None
         for kind, one in _ENTITIES.items():
             for each in list(getattr(self, kind)):

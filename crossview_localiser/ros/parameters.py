@@ -8,7 +8,9 @@ from typing import Any
 
 from pydantic.fields import FieldInfo
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
+from rclpy.validate_topic_name import validate_topic_name
 
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.settings import NODE_PARAMETERS, Settings, numbers_in
@@ -19,6 +21,7 @@ _THRESHOLDS = ("belief.", "gate.", "health.", "update_min_")
 _OF_ROS = ("use_sim_time", "qos_", "start_type_")
 _ADVICE = {
     "initial_pose": ((0, 3), '"X Y YAW" in metres and radians'),
+    "initial_yaw": ((0, 1), "a number of radians"),
     "initial_fix": ((0, 2, 3), '"LATITUDE LONGITUDE" in degrees, and optionally the yaw in radians'),
 }
 
@@ -61,9 +64,19 @@ class Parameters:
         """The file that an input names, if it names one."""
         return Path(str(self.inputs[name])).expanduser() if self.inputs[name] else None
 
-    def numbers(self, name: str) -> list[float]:
+    @property
+    def gnss_topic(self) -> str:
+        """Empty where no fixes are to be used."""
+        topic = str(self.inputs["gnss_topic"] or "")
         try:
-            return numbers_in(self.inputs[name], *_ADVICE[name])
+            return topic if topic and validate_topic_name(topic) else ""
+        except InvalidTopicNameException as error:
+            raise CrossviewError(f"gnss_topic should be a topic's name, not {topic!r}") from error
+
+    def numbers(self, name: str) -> list[float]:
+        given = self.inputs[name]
+        try:
+            return numbers_in([given] if isinstance(given, int | float) else given, *_ADVICE[name])
         except ValueError as error:
             raise CrossviewError(f"{name} should be {error}, not {self.inputs[name]!r}") from error
 

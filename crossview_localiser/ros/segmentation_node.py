@@ -1,4 +1,4 @@
-"""Camera images in, rock masks out."""
+"""Camera images in, rock masks out. It segments only while a mask has a subscriber."""
 
 import time
 from contextlib import suppress
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sensor_msgs.msg import Image
 
+from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.resizing import resize
@@ -66,8 +67,13 @@ class Segmenting(Role):
 
     def _on_image(self, source: int, message: Any) -> None:
         period = self.node.settings.belief.check_period
-        if self.node.is_active and self._schedules[source].is_due(seconds(message.header.stamp), period):
-            self.worker.offer(source, partial(self._segment, source, message))
+        is_due = self._schedules[source].is_due(seconds(message.header.stamp), period)
+        if (
+            is_due
+            and self.node.is_active
+            and _have_subscribers(self._masks[source], *self._polarisation.get(source, ()))
+        ):
+            self.worker.offer(source, partial(self._process, source, message))
 
     def _mount(self, source: int, header: Any) -> Mount | None:
         """As far as the settings and the static transforms tell it. The localiser reports what is wrong with it."""
@@ -75,22 +81,26 @@ class Segmenting(Role):
             return find_mount(self.node.settings, self._tree, header.frame_id, 0.0, source=source)
         return None
 
-    def _segment(self, source: int, message: Any) -> None:
-        started, header = time.perf_counter(), message.header
+    def _process(self, source: int, message: Any) -> None:
         try:
             pixels = message_pixels(message)
-            mask = seen_upright(
-                self.factory.mask, self.factory.working_image(pixels, source), self._mount(source, header)
-            )
+            if _have_subscribers(self._masks[source]):
+                self._segment(source, message.header, pixels)
         except CrossviewError as error:
             self.skip(error)
             return
-        if not self.node.is_active:
-            return
-        self._masks[source].publish(messages.from_image(header, resize(mask, pixels.shape[1], pixels.shape[0])))
-        self._milliseconds = 1000 * (time.perf_counter() - started)
-        publishers = self._polarisation.get(source, [])
-        if any(publisher.get_subscription_count() for publisher in publishers):
+        if self.node.is_active and _have_subscribers(*(publishers := self._polarisation.get(source, []))):
             planes = polarisation.degree_and_angle(np.atleast_3d(pixels)[..., 0])
             for publisher, plane in zip(publishers, planes, strict=True):
-                publisher.publish(messages.from_image(header, plane.astype(np.float32)))
+                publisher.publish(messages.from_image(message.header, plane.astype(np.float32)))
+
+    def _segment(self, source: int, header: Any, pixels: Array) -> None:
+        started = time.perf_counter()
+        mask = seen_upright(self.factory.mask, self.factory.working_image(pixels, source), self._mount(source, header))
+        if self.node.is_active:
+            self._masks[source].publish(messages.from_image(header, resize(mask, pixels.shape[1], pixels.shape[0])))
+            self._milliseconds = 1000 * (time.perf_counter() - started)
+
+
+def _have_subscribers(*publishers: Any) -> bool:
+    return any(each.get_subscription_count() for each in publishers)

@@ -11,7 +11,7 @@ import numpy as np
 from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.duration import Duration
 from rclpy.time import Time
-from sensor_msgs.msg import CameraInfo, Image, Imu
+from sensor_msgs.msg import CameraInfo, Imu, NavSatFix
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -19,8 +19,9 @@ from crossview_localiser.arrays import Array
 from crossview_localiser.errors import CrossviewError
 from crossview_localiser.geometry.resizing import resize, shrink
 from crossview_localiser.io.image_messages import message_pixels
-from crossview_localiser.ros.frames import FrameQueue, numbered
+from crossview_localiser.ros.frames import Frame, FrameQueue, numbered
 from crossview_localiser.ros.inputs import ImageInput, Input, static_transforms
+from crossview_localiser.ros.mask_input import MaskInput
 from crossview_localiser.ros.node import Role
 from crossview_localiser.sensors.base_motion import Root
 from crossview_localiser.sensors.odometry import Odometry
@@ -37,24 +38,56 @@ class Moment:
     view: View
     odometry: Odometry | None
     root: Root
+    has_mask: bool
 
 
 class SensorInput:
     """Calls back, on the worker, for each frame that comes while the node is active."""
 
-    def __init__(self, role: Role, callback: Callable[[Moment], None]) -> None:
+    def __init__(
+        self,
+        role: Role,
+        callback: Callable[[Moment], None],
+        wants_masks: Callable[[int], bool],
+        needs_masks: Callable[[int], bool],
+    ) -> None:
+        """A camera's frames always wait for masks that it needs, and for those that it wants only while they come."""
         self._role, self._callback, node = role, callback, role.node
+        self._wants_masks, self._needs_masks = wants_masks, needs_masks
         sources = range(node.parameters.inputs["cameras"])
         self.rig = rig = Rig(node.settings, [node.resolve_topic_name(numbered("image", n)) for n in sources])
         self.queues, self._changed = [FrameQueue() for _ in sources], threading.Condition()
-        self.masks = [Input(node, Image, numbered("rock_mask", n), partial(self._on_mask, n), 1) for n in sources]
         self._cameras = [ImageInput(node, numbered("image", n), partial(self._on_image, n), 4) for n in sources]
+        self.masks = [
+            MaskInput(node, numbered("rock_mask", n), partial(self._on_mask, n), partial(self._has_use_for_masks, n))
+            for n in sources
+        ]
         for n in sources:
             Input(node, CameraInfo, numbered("camera_info", n), self._feed(rig.lenses[n].add_info), 5)
         Input(node, OdometryMessage, "odom", self._feed(rig.add_odometry), 100, stream=True)
         Input(node, Imu, "imu", self._feed(rig.add_imu), 100, stream=True)
         Input(node, TFMessage, "/tf", self._feed(partial(rig.add_transforms, static=False)), 100, stream=True)
         static_transforms(node, self._feed(partial(rig.add_transforms, static=True)))
+        if topic := node.parameters.gnss_topic:
+            if node.resolve_topic_name(topic) == node.resolve_topic_name("fix"):
+                raise CrossviewError(f"gnss_topic is {topic}, which is the localiser's own fix: name the receiver's")
+            Input(node, NavSatFix, topic, self._feed(rig.gnss.add), 10, stream=True)
+
+    @property
+    def silences(self) -> list[str]:
+        """For each camera that gives no frames, what it lacks."""
+        return [
+            f"no masks on {masks}" if camera.is_live else f"no images on {camera} and no masks on {masks}"
+            for source, (camera, masks) in enumerate(zip(self._cameras, self.masks, strict=True))
+            if not masks.is_live and (self._waits(source) or not camera.is_live)
+        ]
+
+    def _has_use_for_masks(self, source: int) -> bool:
+        """Where no images come, the masks are the frames."""
+        return self._wants_masks(source) or not self._cameras[source].is_live
+
+    def _waits(self, source: int) -> bool:
+        return self._needs_masks(source) or (self._wants_masks(source) and self.masks[source].is_coming)
 
     def _feed(self, add: Callable[[Any], None]) -> Callable[[Any], None]:
         def callback(message: Any) -> None:
@@ -80,18 +113,19 @@ class SensorInput:
         queue = self.queues[source]
         with self._changed:
             self._changed.wait_for(lambda: not (queue.mask_is_early and self._cameras[source].is_published), _WAIT)
-            image, mask = queue.take()
-        if not (image or mask):
+            frame = queue.take(self._waits(source))
+        if frame is None:
             return
         self._role.worker.offer(source, partial(self._advance, source))
         try:
-            moment = self._moment(source, image, mask)
+            moment = self._moment(source, frame)
         except CrossviewError as error:
             self._role.skip(error)
         else:
             self._callback(moment)
 
-    def _moment(self, source: int, image: Any, mask: Any) -> Moment:
+    def _moment(self, source: int, taken: Frame) -> Moment:
+        image, mask, is_due = taken
         rig, given = self.rig, (mask or image).header
         time = Time.from_msg(given.stamp) if seconds(given.stamp) else self._role.node.get_clock().now()
         offset = Duration(seconds=rig.settings.cameras[source].time_offset)
@@ -100,8 +134,8 @@ class SensorInput:
         picture, rocks = self._pixels(source, image, mask)
         with self._changed:
             self._changed.wait_for(lambda: not rig.is_behind(stamp, frame), _WAIT)
-            view = replace(rig.view(stamp, frame, rocks, picture, source), is_glance=mask is None)
-            return Moment(header, view, rig.odometry(stamp), rig.motion.root(stamp))
+            view = replace(rig.view(stamp, frame, rocks, picture, source), is_glance=not is_due)
+            return Moment(header, view, rig.odometry(stamp), rig.motion.root(stamp), mask is not None)
 
     def _pixels(self, source: int, image: Any, mask: Any) -> tuple[Array | None, Array]:
         """The working image, if there is one, and the mask at its size."""

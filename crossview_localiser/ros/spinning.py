@@ -28,8 +28,9 @@ def spin(make: Callable[[], CrossviewNode]) -> int:
         if node.parameters.inputs["autostart"]:
             node.start()
         while not node.is_signalled:
-            if node.role and node.role.worker.failure:
-                raise node.role.worker.failure
+            for worker in node.role.workers if node.role else ():
+                if worker.failure:
+                    raise worker.failure
             executor.spin_once(timeout_sec=0.2)
     except KeyboardInterrupt:
         pass

@@ -40,6 +40,9 @@ class Watching:
         self._poses: deque[Any] = deque(maxlen=_PATH_POSES)
         self._last = np.full(2, np.inf)
 
+    def shows_masks(self, source: int) -> bool:
+        return any(each[source].get_subscription_count() for each in (self._overlays, self._jpegs))
+
     def publish(self, moment: Moment, estimate: Estimate) -> None:
         view, site, session = moment.view, self._session.site, self._session
         if not (site and self._node.is_active and self._schedules[view.source].is_due(view.stamp, _PERIOD)):
@@ -57,7 +60,7 @@ class Watching:
             self._aerial.publish(messages.from_image(header, picture))
         overlays = (self._overlays[view.source], messages.from_image), (self._jpegs[view.source], messages.as_jpeg)
         if wanted := [(publisher, encode) for publisher, encode in overlays if publisher.get_subscription_count()]:
-            picture = pictures.overlay(view, estimate, site.rocks)
+            picture = pictures.overlay(view, estimate, site.rocks_at_hand)
             for publisher, encode in wanted:
                 publisher.publish(encode(moment.header, picture))
         if self._particles.get_subscription_count():

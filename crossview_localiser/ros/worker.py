@@ -1,4 +1,4 @@
-"""The one thread on which a node does its work, so that its callbacks only store messages."""
+"""A thread on which a node does its work, so that its callbacks only store messages."""
 
 import threading
 from collections import deque

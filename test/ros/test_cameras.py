@@ -75,16 +75,35 @@ def test_frames_between_masks_get_poses_in_order(launch, rover, drive):
         if "image_raw" in record.topic:
             stamp = seconds(native(record.message).header.stamp)
             wait_for(lambda at=stamp: at in rover.poses() or at == DRIVE.stamps[0], "each frame's pose")
-    assert len(rover.heard["/crossview/rock_mask"]) == 5
+    wait_for(lambda: len(rover.heard["/crossview/rock_mask"]) == 5, "a mask for every other frame")
     assert list(rover.poses()) == sorted(rover.poses())
     assert worst(rover.poses()) < 0.1
 
 
-def test_an_image_whose_mask_never_comes_holds_the_queue_only_until_the_next_mask():
-    queue, images = FrameQueue(), [Image() for _ in range(7)]
+def _queue_of(count):
+    """At 30 Hz, so that every third is due."""
+    queue, images = FrameQueue(), [Image() for _ in range(count)]
     for number, image in enumerate(images):
         image.header.stamp.sec, image.header.stamp.nanosec = 5, number * 33_333_333
         queue.add_image(image, 0.1)
-    assert queue.take() == (None, None)
+    return queue, images
+
+
+def test_an_image_whose_mask_never_comes_holds_the_queue_only_until_the_next_mask():
+    queue, images = _queue_of(7)
+    assert queue.take(waits=True) is None
     queue.add_mask(mask := copy.deepcopy(images[3]))
-    assert [queue.take() for _ in range(4)] == [(images[3], mask), (images[4], None), (images[5], None), (None, None)]
+    taken = [queue.take(waits=True) for _ in range(4)]
+    assert taken == [(images[3], mask, True), (images[4], None, False), (images[5], None, False), None]
+
+
+def test_without_masks_no_image_is_held_back_and_a_mask_that_comes_after_its_image_is_dropped():
+    queue, images = _queue_of(5)
+    assert [queue.take(waits=False) for _ in images] == [(image, None, n % 3 == 0) for n, image in enumerate(images)]
+    queue.add_mask(copy.deepcopy(images[3]))
+    assert queue.take(waits=False) is None
+
+
+def test_a_localiser_that_has_fallen_behind_goes_on_with_the_newest_image_that_is_due():
+    queue, images = _queue_of(29)
+    assert queue.take(waits=False) == (images[27], None, True)

@@ -206,9 +206,9 @@ class Rover:
         ours = [each for each in stamped if (each.header.frame_id, each.child_frame_id) == ("map", child)]
         return [(seconds(t.header.stamp), planar(t.transform.translation, t.transform.rotation)) for t in ours]
 
-    def diagnosis(self, node):
+    def diagnosis(self, node, since=0):
         statuses = [
-            each for message in list(self.heard["/diagnostics"]) for each in message.status if each.name == node
+            each for message in self.heard["/diagnostics"][since:] for each in message.status if each.name == node
         ]
         return (
             {
@@ -248,6 +248,17 @@ class Rover:
                 or time.monotonic() > deadline
             ),
             "a frame",
+        )
+        for namespace, heard in zip(self._namespaces, clouds, strict=True):
+            if heard and seconds(heard[-1].header.stamp) == stamp:
+                self.wait_for_search(stamp, namespace)
+
+    def wait_for_search(self, stamp, namespace="crossview"):
+        """Until a frame that has been taken has its pose, or a new report says that the search rests."""
+        node, since = f"/{namespace}/localiser", len(self.heard["/diagnostics"])
+        wait_for(
+            lambda: stamp in self.poses(namespace) or self.diagnosis(node, since).get("search") == "resting",
+            "the search",
         )
 
     def _skipped(self):

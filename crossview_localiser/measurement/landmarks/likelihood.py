@@ -8,7 +8,7 @@ import numpy as np
 from crossview_localiser.arrays import Array
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
-from crossview_localiser.maps.layers import Elevation, RockMap
+from crossview_localiser.maps.layers import Elevation, LaterRocks, RockMap
 from crossview_localiser.measurement.distortion import LOOSE, Distortion, exchange
 from crossview_localiser.measurement.landmarks import matching
 from crossview_localiser.measurement.landmarks.blobs import Blobs, find_blobs
@@ -37,10 +37,15 @@ _EXCUSE = -0.3
 
 
 class Landmarks:
-    is_quick = needs_mask = True
+    is_quick = True
 
     def __init__(
-        self, rocks: RockMap, camera_height: float, elevation: Elevation | None, sampling: Sampling, threads: int = 1
+        self,
+        rocks: RockMap | LaterRocks,
+        camera_height: float,
+        elevation: Elevation | None,
+        sampling: Sampling,
+        threads: int = 1,
     ) -> None:
         self._rocks, self.origin, self.elevation = rocks, rocks.frame.pose, elevation
         self.units, self.sampling, self.threads = np.array([camera_height, camera_height, 1.0]), sampling, threads
@@ -48,11 +53,19 @@ class Landmarks:
         self.floor = float(np.hypot(0.004 * camera_height, 0.13 * rocks.frame.resolution)), 0.001
         self.efforts = Effort(64 * camera_height, 0.04), Effort(64 * camera_height, 0.2, is_quick=False)
 
+    @property
+    def needs_mask(self) -> bool:
+        """Not until it has the map's rocks."""
+        return not (isinstance(self._rocks, LaterRocks) and self._rocks.are_awaited)
+
     @cached_property
     def catalogue(self) -> Catalogue:
-        return build_catalogue(self._rocks, self.units[0], self.elevation)
+        rocks = self._rocks.get() if isinstance(self._rocks, LaterRocks) else self._rocks
+        return build_catalogue(rocks, self.units[0], self.elevation)
 
     def observe(self, view: View, brief: bool = False) -> "LandmarkObservation | None":
+        if not self.needs_mask:
+            return None
         if view.mount.is_steep:
             return None  # a blob is taken for the side of a rock
         blobs = find_blobs(view, self.catalogue.smallest * self.units[0] / view.mount.height)

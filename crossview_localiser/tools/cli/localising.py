@@ -98,7 +98,7 @@ def replay(args: argparse.Namespace) -> None:
         recording = Recording(bag, settings, options.topics_of(args))
         if settings.motion == "odometry" and not (slam or recording.topics.odom or recording.topics.transforms):
             raise CrossviewError(f"motion=odometry, but the bag {args.bag} has no odometry")
-        session.set_map(site := factory.site(args.map, args.map_rocks, args.dem))
+        session.set_map(site := factory.site(args.map, args.map_rocks, args.dem, lazily=True))
         factory.georeference(recording.rig.gnss, site.frame, args.map, bool(args.gnss_topic))
         record = Record(len(recording), session, truth and beside(truth, site.frame.pose[:2], settings.origin))
         geography = Geography.of(args.map, settings.origin)

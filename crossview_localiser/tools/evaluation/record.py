@@ -89,7 +89,7 @@ class Record:
 
     def _snapshot(self, index: int, view: View, rivals: Rivals) -> Snapshot:
         estimate, site = self.results[index].estimate, self.session.site
-        seen = encode(shrink(pictures.overlay(view, estimate, site.rocks if site else None), 480), ".jpg", 70)
+        seen = encode(shrink(pictures.overlay(view, estimate, site.rocks_at_hand if site else None), 480), ".jpg", 70)
         laid = pictures.laid_on_map(view, estimate.guess.mean, 256) if estimate.guess else None
         return Snapshot(index, seen, laid and (encode(laid[0], ".webp", 60), laid[1]), rivals)
 

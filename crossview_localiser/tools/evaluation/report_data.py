@@ -23,7 +23,7 @@ def page_data(drive: Drive, listed: list[Gap]) -> dict[str, Any]:
     """The page has a button for each `listed` gap. Each of those, each band and the worst frame can be shown."""
     results, site, truth, seconds = drive.record.results, drive.site, drive.record.truth, drive.stamps - drive.stamps[0]
     frame = pictures.whole_map(site.frame, [pose.mean for pose in _thinned(drive.poses) if pose], _MAP_SIDE)
-    layers = (False, True) if site.rocks and site.aerial else (False,)
+    layers = (False, True) if site.rocks_at_hand and site.aerial else (False,)
     bounds = [
         (100 * _CIRCLE * pose.sigma, _INTERVAL * np.degrees(pose.yaw_sigma)) if pose else (np.nan, np.nan)
         for pose in _thinned(drive.poses)
