@@ -1,5 +1,6 @@
 """The shipped settings and the manual say what the code does."""
 
+import os
 import re
 import runpy
 import shlex
@@ -8,10 +9,10 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from crossview_localiser import __version__
+from crossview_localiser import CrossviewError, __version__
 from crossview_localiser.settings import Settings, read_parameters
 from crossview_localiser.tools.cli.main import build_parser
-from support import ROOT
+from support import ROOT, parts
 
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -88,3 +89,10 @@ def test_installing_neither_upgrades_ross_numpy_nor_replaces_a_jetsons_runtimes(
     assert [allows(needed, name, "9") for name in ("onnxruntime", "torch")] == [None, None]
     assert allows(training, "torch", "2.4.0a0+07cecf4168.nv24.5")
     assert [allows(training, "transformers", version) for version in ("4.57.1", "5.27")] == [True, False]
+
+
+def test_no_more_threads_run_than_there_are_cores_and_no_sigma_may_vanish():
+    assert 1 <= parts(threads=256).threads <= os.cpu_count()
+    for name in (name for name in Settings().flat() if "sigma" in name and not name.startswith("gate.")):
+        with pytest.raises(CrossviewError, match=f"{name} cannot be 1e-300"):
+            Settings().changed({name: 1e-300})

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
@@ -41,7 +42,7 @@ def cannot_write(path: Path, cause: object) -> CrossviewError:
 
 
 def partial_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+    return path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

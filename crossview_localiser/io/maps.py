@@ -17,8 +17,11 @@ from crossview_localiser.io.files import write_atomically
 from crossview_localiser.io.images import encode
 from crossview_localiser.io.pixels import Pixels
 from crossview_localiser.io.projections import stretch_to_ground
+from crossview_localiser.io.unpacked import Unpacked
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import AerialMap
+
+_KEPT_BY_GDAL = 16_000_000  # pixels
 
 
 def read_map(path: Path) -> AerialMap:
@@ -42,7 +45,9 @@ def read_map(path: Path) -> AerialMap:
 
     # A file that has been replaced no longer says what these pixels are, and nothing else may be taken for them.
     digest = cache(lambda: _digest(files) if is_intact() else uuid.uuid4().hex)
-    return AerialMap(pixels.window, frame, digest, pixels.has_gaps, is_intact)
+    is_slow = dataset.driver in ("PNG", "JPEG") and frame.width * frame.height > _KEPT_BY_GDAL
+    window = Unpacked(pixels.window, frame.width, frame.height).window if is_slow else pixels.window
+    return AerialMap(window, frame, digest, pixels.has_gaps, is_intact)
 
 
 def map_files(path: Path, image: Array, frame: MapFrame) -> dict[Path, bytes | str]:

@@ -276,6 +276,23 @@ def test_doctor_passes_a_good_drive_and_points_at_a_wrong_height(crossview, driv
     assert "ready, on the runtime" in crossview("prepare")
 
 
+def test_doctor_names_the_topics_that_could_help(crossview, images, tmp_path):
+    with write_bag(tmp_path / "bag") as bag:
+        bag.mount(10, SCENARIO.mount)
+        bag.camera_info(10, SCENARIO.camera)
+        for name in ("camera", "rear"):
+            bag.image(10, images[0], name=name)
+        header, nothing = bag._header(10, "base_link"), (bag._make("geometry_msgs/Vector3", 0, 0, 0), np.zeros(9))
+        turn = bag._quaternion(se3.rotation(0, 0, 1))
+        bag._write("/imu/data", 10, bag._make("sensor_msgs/Imu", header, turn, np.zeros(9), *nothing, *nothing))
+        status = bag._make("sensor_msgs/NavSatStatus", 0, 0)
+        bag._write("/gps", 10, bag._make("sensor_msgs/NavSatFix", header, status, 37, 15, 0, np.zeros(9), 0))
+    arguments = "doctor", tmp_path / "bag", "--image-topic=/camera/image_raw"
+    assert re.findall(r"unused[^/]*/(\w+)", crossview(*arguments)) == ["gps", "imu", "rear"]
+    said = crossview(*arguments, "--gnss-topic=/gps", "--set=imu.absolute_heading=true")
+    assert re.findall(r"unused[^/]*/(\w+)", said) == ["rear"]
+
+
 def test_doctor_names_a_camera_on_another_clock_and_an_odd_principal_point(crossview, images, tmp_path):
     with write_bag(tmp_path / "bag", "sqlite3") as bag:
         bag.mount(10, SCENARIO.mount)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from nav_msgs.msg import MapMetaData, OccupancyGrid
+from nav_msgs.msg import OccupancyGrid
 from rclpy.qos import ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
@@ -15,12 +15,12 @@ from std_srvs.srv import Empty
 
 from crossview_localiser.geometry import se2, se3
 from crossview_localiser.io.image_messages import message_pixels
-from crossview_localiser.io.images import read_image, read_mask, to_rgb
+from crossview_localiser.io.images import read_mask, to_rgb
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import RockMap
 from crossview_localiser.ros import messages
 from crossview_localiser.sensors.timeline import seconds
-from support import distance, yard
+from support import distance
 from support.ros import DRIVE, HINT, LATCHED, planar, recorded, truth, wait_for, worst
 
 
@@ -75,21 +75,13 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
     camera = rover.publisher(Image, "/camera/image_raw", qos_profile_sensor_data)
     launch()
 
-    def send_map(second, origin):
-        image = messages.from_image(Header(), read_image(drive / "map.png"))
-        image.header.stamp.sec = second
-        info = MapMetaData(width=image.width, height=image.height, resolution=yard().frame.resolution)
-        info.map_load_time, info.origin = image.header.stamp, messages.from_pose(origin)
-        rover.send("/crossview/aerial_info", info, LATCHED)
-        rover.send("/crossview/aerial_image", image, LATCHED)
-
     def raw(topic, message):
         if isinstance(message, CompressedImage):
             small = to_rgb(message_pixels(message))[..., 1]  # mono: best effort would lose larger images
             return "/camera/image_raw", messages.from_image(message.header, small)
         return None if topic in ("/odom", "/tf", "/imu/data") else (topic, message)
 
-    send_map(1, np.zeros(3))
+    rover.send_map(1, np.zeros(3))
     rover.wait_for_map()
     wait_for(lambda: camera.get_subscription_count() == 2, "both nodes to match the camera's QoS")
     rover.play(recorded(drive / "bag", 0, 8), raw)
@@ -98,7 +90,7 @@ def test_a_best_effort_raw_camera_with_no_odometry_and_a_map_from_a_helicopter(
     assert worst(dict(rover.transforms("base_link"))) < 0.1
     wait_for(lambda: rover.diagnosis("/crossview/localiser").get("motion") == "visual", "visual odometry")
 
-    send_map(2, moved := np.array([4e5, 3e6, 1.0]))
+    rover.send_map(2, moved := np.array([4e5, 3e6, 1.0]))
     rover.wait_for_state("searching")
     rover.play(recorded(drive / "bag", 8, 12), raw)
     wait_for(lambda: DRIVE.stamps[110] in rover.poses(), "a pose on the new map")
@@ -237,6 +229,7 @@ def test_silence_names_the_topic_and_a_polarisation_camera_gets_its_planes(start
         ("localiser", {"max_particle": 5}, "did you mean 'max_particles'"),
         ("localiser", {"initial_pose": "'1 2'"}, "X Y YAW"),
         ("localiser", {"initial_fix": "'18.4 77.4'"}, "needs a map with a coordinate system"),
+        ("localiser", {"gnss_topic": "/gps"}, "needs a map with a coordinate system"),
     ],
 )
 def test_a_node_that_cannot_run_says_why_in_one_line(name, parameters, cause, start):

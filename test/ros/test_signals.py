@@ -1,20 +1,14 @@
 """Whatever a node is doing, a signal ends it with status 0, and it frees its shared memory."""
 
 import signal
-import sys
 
 import pytest
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 
-from support import ROOT
-from support.ros import wait_for
+from support.ros import held_up, wait_for
 
 FACTORY = "crossview_localiser.pipeline.factory:Factory"
-
-
-def held_up(owner, method, seconds):
-    return [sys.executable, ROOT / "test" / "support" / "held_up.py", owner, method, seconds]
 
 
 def assert_clean_end(node, moment, signals=(signal.SIGINT, signal.SIGINT)):

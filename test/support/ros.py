@@ -17,7 +17,7 @@ import numpy as np
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseArray, PoseWithCovarianceStamped
-from nav_msgs.msg import Odometry
+from nav_msgs.msg import MapMetaData, Odometry
 from rcl_interfaces.srv import ListParameters, SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
@@ -25,10 +25,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, CompressedImage, Imu
-from std_msgs.msg import String
+from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
 
 from crossview_localiser.io.bags import Bag
+from crossview_localiser.ros import messages
 from crossview_localiser.sensors.timeline import seconds
 from crossview_localiser.sensors.transforms import pose_values, to_planar
 from support import ROOT, distance, yard
@@ -79,6 +80,11 @@ class Process:
             self.popen.send_signal(number)
             time.sleep(0.02)
         return self.popen.wait(20)
+
+
+def held_up(owner, method, until):
+    """For `Process.node`'s `through`."""
+    return [sys.executable, ROOT / "test" / "support" / "held_up.py", owner, method, until]
 
 
 def wait_for(condition, what, timeout=90):
@@ -152,6 +158,15 @@ class Rover:
         wait_for(publisher.get_subscription_count, f"a subscriber to {topic}")
         publisher.publish(message)
 
+    def send_map(self, second, origin):
+        """The yard, as a helicopter would."""
+        image = messages.from_image(Header(), yard().aerial.image)
+        image.header.stamp.sec = second
+        info = MapMetaData(width=image.width, height=image.height, resolution=yard().frame.resolution)
+        info.map_load_time, info.origin = image.header.stamp, messages.from_pose(origin)
+        self.send("/crossview/aerial_info", info, LATCHED)
+        self.send("/crossview/aerial_image", image, LATCHED)
+
     def call(self, kind, name, patience=5, **request):
         if name not in self._clients:
             self._clients[name] = self.node.create_client(kind, name)
@@ -174,6 +189,8 @@ class Rover:
         for namespace in self._namespaces:
             for node in nodes:  # a node that answers has met this client, and so all that the rover made before it
                 self.call(ListParameters, f"/{namespace}/{node}/list_parameters")
+            if "segmentation" not in nodes:
+                continue
             wait_for(
                 lambda ns=namespace: (
                     self.diagnosis(f"/{ns}/segmentation").get("mask subscribers")
@@ -232,7 +249,7 @@ class Rover:
                 pending = None
             self.publisher(Clock, "/clock").publish(clock)
             if topic:
-                is_image = "image_raw" in topic
+                is_image = "image_raw" in topic or "rock_mask" in topic
                 if is_image:
                     pending, skipped = seconds(message.header.stamp), self._skipped()
                 self.send(topic, message, image_qos if is_image else 100)

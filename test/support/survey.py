@@ -4,7 +4,19 @@ import numpy as np
 import rasterio
 from affine import Affine
 
+from crossview_localiser.io.maps import write_map
+from crossview_localiser.maps.frame import MapFrame
+from support import yard
+
 CRS, CORNER, GROUND = "EPSG:32633", np.array([500_120.0, 4_100_340.0]), 212.0
+
+
+def write_large_map(folder, side=3010):
+    """The yard in the lower-left corner of a map that holds no other data, and so is quick to segment."""
+    image, rgba = yard().aerial.image, np.zeros((side, side, 4), np.uint8)
+    rgba[-len(image) :, : image.shape[1]] = np.insert(image, 3, 255, axis=2)
+    write_map(folder / "large.yaml", rgba, MapFrame(side, side, yard().frame.resolution))
+    return folder / "large.yaml"
 
 
 def write_project(folder, scenario):
