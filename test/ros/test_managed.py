@@ -103,7 +103,8 @@ def test_parameters_are_described_and_the_map_the_mount_and_thresholds_change_wh
 
     assert not rover.set("localiser", gate__max_yaw_sigma_deg=0.001)
     rover.play(recorded(bag, 7, 9))
-    rover.wait_for_state("lost")
+    rover.wait_for_state("coasting")
+    assert max(rover.poses()) == DRIVE.stamps[60]
 
     frame, moved = yard().frame, (40.0, 30.0, 1.0)
     write_map(tmp_path / "new.yaml", yard().aerial.image, MapFrame(frame.width, frame.height, frame.resolution, moved))
