@@ -24,7 +24,7 @@
     min_particles: 200                # while the pose is well known
     max_particles: 1000
     random_seed: 0
-    # update_min_d: 0.2               # metres between views that count: 0.4 camera heights
+    # update_min_d: 0.2               # metres between keyframes: 0.4 camera heights
     update_min_a: 0.15                # or radians
     update_min_period: 0.0            # seconds
     # initial_sigma: 0.3              # metres of doubt in an initial pose
@@ -51,7 +51,7 @@
     belief:
       max_risk: 0.0025                # that a published pose is at the wrong place
       map_probability: 0.007          # that a place which the search finds is right, before its view is weighed
-      kidnap_probability: 0.0006      # at each view that counts
+      kidnap_probability: 0.0006      # at each keyframe
       bad_view_probability: 0.0005
       slip_probability: 0.005
       hint_odds: 1000.0               # for a fresh hint, against a look-alike elsewhere

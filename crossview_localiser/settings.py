@@ -108,9 +108,7 @@ class BeliefSettings(_Group):
     map_probability: float = _setting(
         0.007, "That a place which the search finds is right, before its view is weighed", gt=0, le=1
     )
-    kidnap_probability: float = _setting(
-        0.0006, "That the rover was carried off, at each view that counts", gt=0, lt=0.5
-    )
+    kidnap_probability: float = _setting(0.0006, "That the rover was carried off, at each keyframe", gt=0, lt=0.5)
     bad_view_probability: float = _setting(0.0005, "That a view does not show where the rover is", gt=0, lt=0.5)
     slip_probability: float = _setting(0.005, "That the wheels slip, and that they spin", gt=0, lt=0.3)
     hint_odds: float = _setting(1000.0, "For a fresh hint, against a look-alike elsewhere", ge=1)
@@ -120,7 +118,7 @@ class BeliefSettings(_Group):
     check_period: float = _setting(0.1, "Seconds between the frames that are weighed", ge=0)
     ample_ratio: float = _setting(30.0, "The log-likelihood ratio from which one measurement is used alone", gt=0)
     eager_laps: int = _setting(8, "Searches of the whole map in vain, before the next make one pass a frame", ge=0)
-    max_hypotheses: int = _setting(8, "Places that are followed at once", ge=2, le=100)
+    max_hypotheses: int = _setting(8, "Tracks that are followed at once", ge=2, le=100)
     max_weak_hypotheses: int = _setting(3, "How many of them may be less likely than not", ge=0, le=100)
 
 
@@ -130,7 +128,7 @@ class GateSettings(_Group):
     coasting_distance: float | None = _setting(
         None, "Metres that map -> odom may coast, also over ground that does not fit", ge=0
     )
-    variance_factor: float = _setting(1.4, "Multiplies the particles' covariance", ge=1)
+    variance_factor: float = _setting(1.4, "Multiplies a track's covariance", ge=1)
 
 
 class ImuSettings(_Group):
@@ -159,12 +157,12 @@ class Settings(_Group):
     filter: Literal["guided", "bootstrap"] = _setting("guided", "bootstrap is the plain filter of Holden et al.")
     runtime: RuntimeName = _setting("auto", "What runs the networks")
     threads: int = _setting(2, "For each process's networks and searches; at most its cores are used", ge=1, le=256)
-    min_particles: int = _setting(200, "For each hypothesis, while the view is sharp", ge=10, le=MAX_PARTICLES)
-    max_particles: int = _setting(1000, "For each hypothesis", ge=10, le=MAX_PARTICLES)
+    min_particles: int = _setting(200, "For each track, while the view is sharp", ge=10, le=MAX_PARTICLES)
+    max_particles: int = _setting(1000, "For each track", ge=10, le=MAX_PARTICLES)
     random_seed: int = _setting(0, "Of the filter", ge=0)
-    update_min_d: float | None = _setting(None, "Metres between views that count; by default 0.4 camera heights", ge=0)
-    update_min_a: float = _setting(0.15, "Radians of turning after which a view counts", ge=0)
-    update_min_period: float = _setting(0.0, "Seconds between views that count, at least", ge=0)
+    update_min_d: float | None = _setting(None, "Metres between keyframes; by default 0.4 camera heights", ge=0)
+    update_min_a: float = _setting(0.15, "Radians of turning after which a frame is a keyframe", ge=0)
+    update_min_period: float = _setting(0.0, "Seconds between keyframes, at least", ge=0)
     initial_sigma: float | None = _setting(None, "Metres of doubt in a hint", ge=_LEAST_SIGMA)
     initial_sigma_deg: float = _setting(10.0, "The doubt in a hint's heading", ge=_LEAST_SIGMA)
     global_frame_id: str = _setting("map", "The published frame", min_length=1)

@@ -69,8 +69,11 @@ class Belief:
     def ranked(self, tracks: list[Track], prior: Prior) -> "Belief":
         tracks = [each for each in tracks if each.is_anchored or each.score > HOPELESS]
         tracks = self._culled(self._merged(self._sorted(tracks, prior)[0]))
-        tracks, standings = self._sorted(tracks, prior)
-        return replace(self, tracks=tuple(tracks), margin=standings[0] - standings[1] if tracks[1:] else math.inf)
+        # One to which the window has added nothing is no look-alike of any track that it has confirmed.
+        least = math.log(self.model.settings.map_probability)
+        rivals, standings = self._sorted([each for each in tracks if each.is_anchored or each.score > least], prior)
+        margin = standings[0] - standings[1] if rivals[1:] else math.inf
+        return replace(self, tracks=(*rivals, *(each for each in tracks if each not in rivals)), margin=margin)
 
     def _sorted(self, tracks: list[Track], prior: Prior) -> tuple[list[Track], list[float]]:
         """Best first, with their standings: the log probability of the likeliest way to have come to each."""

@@ -47,6 +47,7 @@ class Localiser:
 
     belief: Belief
     gate: Gate
+    _frame: _Frame | None
     search: Search
     update_requested: bool  # the next view is a keyframe even if nothing has moved
     places: list[Evidence]  # all that the search has found in the newest keyframe
@@ -71,16 +72,13 @@ class Localiser:
         self._take_news()
         has_moved = not view.is_glance and (self.update_requested or self.motion.has_moved(view, step))
         weighed = self._weighed(channel, view, step) if has_moved or self._is_to_check(channel, view) else None
-        if is_keyframe := bool(weighed and (has_moved or self._is_news(weighed))):
-            assert weighed
-            self.motion.advance(view, odometry, step)
-            self._prior.advance(step.motion)
-            self.belief, self.places = weighed.ranked(list(weighed.tracks), self._prior), []
-            self._keyframes, self.update_requested, self._is_afresh = self._keyframes + 1, False, False
+        is_keyframe = weighed is not None and (has_moved or self._is_news(weighed))
+        if weighed and is_keyframe:
+            self._advance(weighed, odometry)
         if channel.health.has_failed:
             self._doubt()
         self._frame = _Frame(view, STILL if is_keyframe else step, is_keyframe)
-        estimate = self._report(None if is_keyframe else weighed)
+        estimate = self._report(self._frame, None if is_keyframe else weighed)
         self.worker.tick(view.stamp)
         while self.worker.wait():
             later = self.review()
@@ -89,7 +87,7 @@ class Localiser:
 
     def review(self) -> Estimate | None:
         """Take what the search has finished, and report the newest frame again."""
-        return self._report() if self._take_news() else None
+        return self._report(self._frame) if self._take_news() and self._frame else None
 
     def start(self, hint: Gaussian | None = None, yaw: float | None = None, age: float = 0.0) -> None:
         """Forget where the rover is. A hint, which is `age` seconds old, still has to be confirmed by a view."""
@@ -109,7 +107,7 @@ class Localiser:
         self.search = Search(self._map, self.channels, self._prior, vets=settings.filter == "guided")
         self.gate, self.places, self._started = Gate(settings.gate, self._map, height), [], self._keyframes
         self.update_requested = self._is_afresh = True
-        self._frame: _Frame | None = None
+        self._frame = None
         self.motion.forget()
 
     def hint(self, pose: Sequence[float]) -> Gaussian:
@@ -138,7 +136,17 @@ class Localiser:
         for channel in self.channels.values():
             channel.health.condition = "silent"
         self._doubt()
-        return self._report() if self._frame else Estimate(math.nan, self.gate.state, self._first.health.fault)
+        if self._frame is None:
+            return Estimate(math.nan, self.gate.state, self._first.health.fault)
+        return self._report(self._frame)
+
+    def _advance(self, weighed: Belief, odometry: Odometry | None) -> None:
+        """Make the frame that was weighed the newest keyframe."""
+        keyframe = weighed.window[-1]
+        self.motion.advance(keyframe.view, odometry, keyframe.step)
+        self._prior.advance(keyframe.step.motion)
+        self.belief, self.places = weighed.ranked(list(weighed.tracks), self._prior), []
+        self._keyframes, self.update_requested, self._is_afresh = self._keyframes + 1, False, False
 
     def _doubt(self) -> None:
         """After a time without views, each track has to be confirmed by a new one."""
@@ -169,7 +177,7 @@ class Localiser:
         return has_slipped or (weighed.is_decided, weighed.vouchers) != (before.is_decided, before.vouchers)
 
     def _take_news(self) -> bool:
-        """Returns whether there is a frame to report again."""
+        """Returns whether the search had finished a job."""
         if (done := self.worker.finished()) is None:
             return False
         (job, found), window = done, self.belief.window
@@ -179,7 +187,7 @@ class Localiser:
             self.places += found.places if job.keyframe is window[-1] else []
             if found.tracks:
                 self.belief = self.belief.joined(map(self._adopted, found.tracks), job.keyframe.number, self._prior)
-        return self._frame is not None
+        return True
 
     def _adopted(self, track: Track) -> Track:
         settings = self._settings
@@ -187,38 +195,39 @@ class Localiser:
             track if settings.filter == "guided" else Bootstrap.of(track, settings.max_particles, settings.random_seed)
         )
 
-    def _report(self, weighed: Belief | None = None) -> Estimate:
-        """Of the newest frame. `weighed` is what it made of the belief, if it was weighed and is no keyframe."""
-        assert (frame := self._frame)
-        belief, view, channel = self.belief, frame.view, self.channels[frame.view.source]
-        pose = belief.best and frame.step.predicted(belief.best.pose)
-        if weighed and weighed.is_decided and (fit := weighed.latest) and fit.vouches and belief.best:
-            # It shows much the same ground as the keyframe, so it corrects the pose and makes it no surer.
-            spreads = fit.match.pose.covariance, belief.best.pose.covariance
-            pose = Gaussian(fit.match.pose.mean, max(spreads, key=np.linalg.det))
-        is_measured = frame.step.measured and all(each.step.measured for each in belief.window[-1:])
-        odometer = self.motion.odometer + math.hypot(*frame.step.motion.mean[:2])
-        searched = self.search.vetted(belief), self.search.covered
-        state, reason = self.gate.judge(
-            Situation(belief, pose, view.source, channel.health, is_measured, odometer, *searched)
+    def _report(self, frame: _Frame, weighed: Belief | None = None) -> Estimate:
+        """`weighed` is what the frame made of the belief, if it was weighed and is no keyframe."""
+        belief, view = self.belief, frame.view
+        situation = Situation(
+            belief,
+            self._pose(frame, belief.best, weighed) if belief.best else None,
+            view.source,
+            self.channels[view.source].health,
+            is_measured=frame.step.measured and all(each.step.measured for each in belief.window[-1:]),
+            odometer=self.motion.odometer + math.hypot(*frame.step.motion.mean[:2]),
+            vetted=self.search.vetted(belief),
+            covered=self.search.covered,
         )
-        estimate = Estimate(view.stamp, state, reason, motion=self.motion.source)
-        if frame.is_keyframe and belief.latest:
-            estimate = replace(estimate, ratio=belief.latest.match.ratio)
+        (state, reason), tilt = self.gate.judge(situation), None
         if state == "tracking":
             self.belief = belief.published()
             self._prior.anchor()
-            if frame.is_keyframe and not frame.has_taught:
-                frame.has_taught = True
-                estimate = replace(estimate, tilt=self._learn(channel))
-                pose = self.belief.tracks[0].pose
-        track = belief.anchored if state == "coasting" else belief.best
-        if track and pose:
-            pose = pose if track is belief.best else frame.step.predicted(track.pose)
-            estimate = replace(estimate, guess=self._with_shared_errors(pose, track, view))
+            if frame.is_keyframe and not frame.has_taught and belief.latest:
+                frame.has_taught, tilt = True, self._learn(belief.latest)
         if not self.worker.job and (job := self.search.next(self.belief, self.gate.state == "tracking")):
             self.worker.start(job)
-        return estimate
+        track = self.belief.anchored if state == "coasting" else self.belief.best
+        guess = self._with_shared_errors(self._pose(frame, track, weighed), track, view) if track else None
+        ratio = belief.latest.match.ratio if frame.is_keyframe and belief.latest else math.nan
+        return Estimate(view.stamp, state, reason, guess, ratio, tilt, self.motion.source)
+
+    def _pose(self, frame: _Frame, track: Track, weighed: Belief | None) -> Gaussian:
+        """A frame shows much the same ground as the keyframe, so its fit corrects the pose and makes it no surer."""
+        if weighed and weighed.is_decided and (fit := weighed.latest) and fit.vouches:
+            return Gaussian(
+                fit.match.pose.mean, max(fit.match.pose.covariance, track.pose.covariance, key=np.linalg.det)
+            )
+        return frame.step.predicted(track.pose)
 
     def _with_shared_errors(self, pose: Gaussian, track: Track, view: View) -> Gaussian:
         """The filter takes views as independent, though they share the faults of the map, the camera and its clock."""
@@ -228,12 +237,11 @@ class Localiser:
         cameras = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
         return Gaussian(pose.mean, covariance).moved(np.zeros(3), cameras + self.motion.clock_covariance(view.source))
 
-    def _learn(self, channel: Channel) -> tuple[float, float] | None:
+    def _learn(self, fix: Evidence) -> tuple[float, float] | None:
         """From a keyframe that gave a pose, learn the odometry's and the camera's faults. Returns the view's tilt."""
         belief = self.belief
-        assert belief.best and belief.latest
-        motion = self.motion.confirm(belief.best.pose)
-        if (shift := channel.learn(belief.window[-1], belief.latest, motion)) is None:
+        channel, motion = self.channels[belief.window[-1].view.source], self.motion.confirm(belief.tracks[0].pose)
+        if (shift := channel.learn(belief.window[-1], fix, motion)) is None:
             return None
         shift = shift / len(self.channels)
         self.belief = replace(belief, tracks=tuple(each.moved(shift) for each in belief.tracks))

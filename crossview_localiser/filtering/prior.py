@@ -44,7 +44,7 @@ class Prior:
         if math.isnan(self._now):
             (hint, yaw, age), start = self._given, motion.inverse()
             self._anchored = view.stamp - age
-            self._place, self._heading = (each and Clue(each, self._anchored, start) for each in (hint, yaw))
+            self._place, self._heading = (Clue(each, self._anchored, start) if each else None for each in (hint, yaw))
         self._now = view.stamp
         if view.gnss:
             self._place = Clue(view.gnss, view.stamp, motion.inverse())

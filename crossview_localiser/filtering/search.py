@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from crossview_localiser.filtering.channel import Channel
 from crossview_localiser.filtering.jobs import Job
 from crossview_localiser.filtering.keyframes import Evidence, Keyframe
 from crossview_localiser.filtering.prior import Prior
-from crossview_localiser.filtering.track import Track
 from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.maps.frame import MapFrame
@@ -104,9 +103,9 @@ class Search:
             for table in self._tables.values():
                 table.tries[:] = 0
         best = belief.best
-        if self._vets and best and best.score > 0 and best.lineage in live - self._cleared:
-            if job := next(self._vetting_jobs(belief, best), None):
-                return job
+        is_to_vet = self._vets and best and best.score > 0 and best.lineage in live - self._cleared
+        if is_to_vet and (job := self._vetting_job(belief)):
+            return job
         # Only a look-alike can rival a track that fits amply, and the paper's filter follows just one.
         is_ample = belief.latest and belief.latest.match.ratio > belief.model.settings.ample_ratio
         return (
@@ -130,16 +129,16 @@ class Search:
                 far = table.distances(self._on_map(near)) / (_NEAR * keyframe.view.mount.height) if near else 0
                 urgency = np.where(table.last < keyframe.number, (table.tries + 1) * table.rank * (1 + far), np.inf)
                 options.append((urgency.min(), int(urgency.argmin()), keyframe))
-        urgency, row, keyframe = min(options, key=lambda option: option[0], default=(np.inf, 0, None))
-        if keyframe is None or urgency == np.inf:
+        if not (options := [option for option in options if option[0] < np.inf]):
             return None
+        _, row, keyframe = min(options, key=lambda option: option[0])
         self._rested = keyframe.number
         return self._pass(belief, keyframe, row)
 
-    def _vetting_jobs(self, belief: Belief, best: Track) -> Iterator[Job]:
+    def _vetting_job(self, belief: Belief) -> Job | None:
         if (vetting := self._vetting(belief)) is None:
-            return
-        keyframe, evidence, table = vetting[:3]
+            return None
+        best, (keyframe, evidence, table) = belief.tracks[0], vetting[:3]
         camera, n = evidence.match.pose.moved(keyframe.view.viewpoint), evidence.measurement
 
         def job(row: int, seconds: float, ask: Callable[[Observation], list[Match]]) -> Job:
@@ -148,17 +147,16 @@ class Search:
         if -1 not in self._done[best.lineage]:
             (x, y), reach = self._on_map(camera), _NEIGHBOURS * keyframe.view.mount.height
             around = Region(x - reach, y - reach, x + reach, y + reach, (camera.mean[2], 0.05))
-            yield job(-1, 0.03, lambda seen: seen.search(around, 0))
+            return job(-1, 0.03, lambda seen: seen.search(around, 0))
         distances = table.distances(self._on_map(camera))
         row = int(np.where(vetting.alike | vetting.passes, distances, np.inf).argmin())
         if vetting.alike[row]:
             region = self._region(belief, keyframe, row)
-            yield job(row, table.seconds[row], lambda seen: seen.look_alikes(camera.mean, region))
-        elif vetting.passes[row]:
-            yield self._pass(belief, keyframe, row)
+            return job(row, table.seconds[row], lambda seen: seen.look_alikes(camera.mean, region))
+        return self._pass(belief, keyframe, row) if vetting.passes[row] else None
 
     def _vetting(self, belief: Belief) -> _Vetting | None:
-        assert (best := belief.best)
+        best = belief.tracks[0]
         fits = [(each, evidence) for each in belief.window if (evidence := best.vouching(each))]
         if not fits:
             return None

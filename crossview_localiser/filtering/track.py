@@ -107,7 +107,7 @@ class Track:
         return novelty * ratio if ratio > 0 else max(ratio, model.log_outlier)
 
     def _usual(self, keyframe: Keyframe, window: Window) -> float:
-        """The ratio of this camera's nearest keyframe, if that vouched. Views overlap, so a true fit fades gradually."""
+        """The ratio of this camera's nearest keyframe, if that vouched. Views overlap, so a true fit fades slowly."""
         own = (each for each in window if each.view.source == keyframe.view.source and each.number in self.evidence)
         nearest = min(own, key=lambda each: abs(each.number - keyframe.number), default=None)
         return evidence.match.ratio if nearest and (evidence := self.vouching(nearest)) else 0.0
@@ -116,7 +116,7 @@ class Track:
         """At another keyframe, by the step as it was measured and perhaps also by a fault. The better fit is last."""
         usual, predicted = self._usual(keyframe, window), step.predicted(self.pose)
         clearest = max(self.evidence.values(), key=lambda each: each.match.ratio, default=None)
-        favourite, is_weak = clearest and clearest.measurement, not self.is_anchored and self.score <= 0
+        favourite, is_weak = clearest.measurement if clearest else None, not self.is_anchored and self.score <= 0
         if is_weak and favourite is not None:  # most likely a coincidence, and worth little time
             keyframe = keyframe.only(favourite)
         if (plain := keyframe.match(predicted, favourite)) is None:
@@ -139,7 +139,8 @@ class Track:
             slip = max(math.log(probability), _STILL_SLIPPING if last and last.slip else -np.inf)
             if (other := keyframe.match(self.pose.moved(motion.mean, motion.covariance), favourite)) is None:
                 continue
-            if model.is_one_place((slipped := taking(other, slip)).pose, track.pose):
+            slipped = taking(other, slip)
+            if math.dist(slipped.pose.mean[:2], track.pose.mean[:2]) < model.radius:
                 track = taking(other) if other.match.ratio + slip > fit.ratio else track
             elif model.beyond_a_tie(other.match.peak, fit.peak) > _VOUCHES:
                 return [track, slipped]

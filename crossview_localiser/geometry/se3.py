@@ -38,6 +38,8 @@ def rotation(roll: float, pitch: float, yaw: float) -> Array:
 def angles(matrix: Array) -> Array:
     """The roll, pitch and yaw that `rotation` turns into `matrix`."""
     pitch = np.arctan2(-matrix[2, 0], np.hypot(matrix[0, 0], matrix[1, 0]))
+    if np.cos(pitch) < 1e-4:  # straight down, where roll and yaw are one turn
+        return np.array([0.0, pitch, np.arctan2(-matrix[0, 1], matrix[1, 1])])
     return np.array([np.arctan2(matrix[2, 1], matrix[2, 2]), pitch, np.arctan2(matrix[1, 0], matrix[0, 0])])
 
 

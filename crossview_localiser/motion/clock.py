@@ -27,7 +27,7 @@ class ClockOffset:
         """Take the `Odometry.trail` of a keyframe."""
         if not is_unbroken:
             self._waiting.clear()
-        rows, kept = trail + (stamp, 0, 0), self._trail if is_unbroken else self._trail[:0]
+        rows, kept = trail + np.array([stamp, 0, 0]), self._trail if is_unbroken else self._trail[:0]
         self._trail = np.vstack([kept[(kept[:, 0] < rows[0, 0]) & (kept[:, 0] > stamp - 20)], rows])
 
     def add(self, start: float, end: float, turned: float, travelled: float) -> None:

@@ -119,8 +119,9 @@ class Motion:
         self._own[view.source].append(self._key)
 
     def confirm(self, fix: Gaussian) -> Gaussian | None:
-        """The newest keyframe has given a pose. Learn from the way since this camera's last, and return it as measured."""
-        assert (key := self._key)
+        """Learn from the newest keyframe's pose. Returns the motion as measured since this camera's last one."""
+        key = self._key
+        assert key
         keys = list(self._own[key.view.source])
         fixed = next((n for n in reversed(range(len(keys))) if keys[n].fix), None)
         key.fix = fix

@@ -54,6 +54,8 @@ def find_mount(
                 f"TF's {frame!r} is taken as an optical frame although {group}.pitch_deg is far from its pitch, "
                 f"so the rest of the mount is TF's ({as_optical}): if it is a body frame, name the optical one"
             )
+        elif as_optical.pitch > 0.9 and "optical" not in frame:
+            _say_once(f"TF's {frame!r} is taken as an optical frame that looks down, and not as an upturned body frame")
         mount, footprint = Mount.from_transform(rigid @ images), tree.footprint(base)
         if footprint and (above_ground := tree.lookup(footprint, frame, stamp)) is not None:
             mount = replace(mount, height=float((above_ground @ images)[2, 3]))

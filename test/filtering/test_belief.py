@@ -58,9 +58,9 @@ class Seen:
 
     def _within(self, region):
         for place, since in zip(self.places, self.script.hidden, strict=False):
-            if region.left <= place[0] <= region.right and region.bottom <= place[1] <= region.top:
-                if (match := self.match(Gaussian.around(place, 0.5, 0.15))).ratio > 0:
-                    yield match, since
+            is_within = region.left <= place[0] <= region.right and region.bottom <= place[1] <= region.top
+            if is_within and (match := self.match(Gaussian.around(place, 0.5, 0.15))).ratio > 0:
+                yield match, since
 
 
 def drive(script, hint=None, change=lambda view: view, worker=None, **settings):

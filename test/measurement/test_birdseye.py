@@ -13,9 +13,9 @@ from crossview_localiser.io.maps import read_map
 from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.maps.layers import AerialMap, SiteMap
 from crossview_localiser.measurement.birdseye.atlas import TILE, Atlas
+from crossview_localiser.measurement.measurement import Region
 from crossview_localiser.pipeline.locate import locate
 from crossview_localiser.sensors.odometry import Odometry
-from crossview_localiser.measurement.measurement import Region
 from crossview_localiser.tools.simulation.patterns import patterned
 from crossview_localiser.tools.simulation.scenario import Scenario
 from support import distance, meadow, parts, rendered, yard

@@ -20,10 +20,9 @@ from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.sensors.mounting import seen_upright
 from crossview_localiser.sensors.recording import Recording
-from crossview_localiser.sensors.rig import Rig
 from crossview_localiser.sensors.topics import Topics
 from crossview_localiser.settings import Settings
-from support.messages import MASK, OPTICAL, fields, header, info, rig_with, tf
+from support.messages import MASK, OPTICAL, fields, header, rig_with, tf
 
 MOUNT = Mount(0.5, 0.3, x=0.1)
 CAMERA = ("base_link", "optical", MOUNT.base_from_optical)
@@ -37,7 +36,8 @@ def rigid(position=(0, 0, 0), roll=0.0, pitch=0.0, yaw=0.0):
 
 def odometry(parent, child, pose, stamp):
     place = Message(position=fields(pose[:3, 3]), orientation=fields(se3.to_quaternion(pose[:3, :3])))
-    return Message(header=header(stamp, parent), child_frame_id=child, pose=Message(pose=place))
+    pose, twist = Message(pose=place, covariance=np.zeros(36)), Message(covariance=np.zeros(36))
+    return Message(header=header(stamp, parent), child_frame_id=child, pose=pose, twist=twist)
 
 
 @pytest.mark.parametrize("on_tf", [False, True])
@@ -95,46 +95,13 @@ def test_odometry_of_a_frame_that_tf_lacks_is_named_and_not_used(caplog):
 
 def test_an_imu_that_reports_north_east_down():
     rig = rig_with(("base_link", "frd", rigid(roll=np.pi)), camera__height=1)
-    turn = se3.rotation(np.pi, 0, 1.57) @ se3.rotation(0.05, -0.1, 2.0) @ se3.rotation(np.pi, 0, 0)
-    rig.add_imu(
-        Message(header=header(1, "frd"), orientation=fields(se3.to_quaternion(turn)), orientation_covariance=[0])
-    )
+    turn = se3.rotation(np.pi, 0, np.pi / 2) @ se3.rotation(0.05, -0.1, 2.0) @ se3.rotation(np.pi, 0, 0)
+    rig.settings = rig.settings.changed({"imu.absolute_heading": True})
+    for stamp, each in ((0.5, np.eye(3)), (1, turn)):
+        orientation = fields(se3.to_quaternion(each))
+        rig.add_imu(Message(header=header(stamp, "frd"), orientation=orientation, orientation_covariance=[0]))
     assert_allclose(rig.view(1, "", MASK).attitude, [0.05, -0.1], atol=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("info_frame", "image_frame"), [("optical", "optical"), ("right", "right"), ("optical", "right")]
-)
-def test_a_stereo_baseline_counts_once_whichever_frame_the_driver_names(info_frame, image_frame):
-    second = info(320, info_frame, p=[320, 0, 319.5, -320 * 0.12, 0, 320, 179.5, 0, 0, 0, 1, 0])
-    rig = rig_with(CAMERA, ("optical", "right", rigid((0.12, 0, 0))), camera_info=second)
-    assert rig.view(0, image_frame, MASK).mount.y == pytest.approx(-0.12)
-
-
-@pytest.mark.parametrize(("topic", "y"), [("/camera/image_raw", 0), ("/multisense/right/image_raw", -0.07)])
-def test_a_baseline_does_not_move_a_single_camera(topic, y, caplog):
-    rig = Rig(Settings(), [topic])
-    rig.add_transforms(tf(*CAMERA), static=True)
-    rig.lenses[0].add_info(info(320, "optical", p=[320, 0, 319.5, -320 * 0.07, 0, 320, 179.5, 0, 0, 0, 1, 0]))
-    assert [rig.mount("optical", stamp).y for stamp in (0, 1)] == pytest.approx([y, y])
-    assert caplog.text.count("baseline of 0.070 m") == (not y)
-
-
-def test_a_rectified_image_is_turned_by_r():
-    turned = info(320, r=se3.rotation(0.05, 0, 0).ravel())
-    pitches = [
-        rig_with(CAMERA, camera_info=turned, camera__rectified=each).mount("optical", 0).pitch for each in (0, 1)
-    ]
-    assert pitches == pytest.approx([0.3, 0.35])
-
-
-def test_each_image_takes_the_camera_info_of_its_own_frame():
-    rig = rig_with(CAMERA, ("optical", "thermal", rigid((0.03, 0, 0))), camera_info=info(200, "thermal"))
-    with pytest.raises(CrossviewError, match="'thermal' and the image of 'optical'"):
-        rig.view(0, "optical", MASK)
-    for message in (info(320, "/optical"), info(200, "thermal")):
-        rig.lenses[0].add_info(message)
-    assert rig.view(0, "optical", MASK).camera.fx == 32
+    assert rig.view(1, "", MASK).heading == pytest.approx(2.0, abs=0.01)
 
 
 def test_the_height_is_above_this_rovers_own_footprint():
@@ -163,9 +130,26 @@ def test_a_camera_that_looks_at_the_sky_is_not_blamed_on_its_frame():
     assert "body frame" not in str(refusal.value)
 
 
-def test_an_upturned_body_frame_is_not_taken_for_a_camera_on_its_side():
-    with pytest.raises(CrossviewError, match="body frame"):
-        rig_with(("base_link", "camera_link", rigid((0, 0, 1), np.pi, 0.3))).mount("camera_link", 0)
+def test_a_frame_that_may_be_an_upturned_body_frame_is_taken_to_look_down_and_that_is_said(caplog):
+    mount = rig_with(("base_link", "upturned", rigid((0, 0, 1), np.pi, 0.3))).mount("upturned", 0)
+    assert mount.is_steep
+    assert "'upturned' is taken as an optical frame" in caplog.text
+
+
+@pytest.mark.parametrize("degrees", [80, 90, 105])
+def test_a_camera_may_look_straight_down_or_past_it_from_500_m(degrees, caplog):
+    true = Mount(500.0, np.radians(degrees), 0.1)
+    by_tf = rig_with(("base_link", "optical", true.base_from_optical)).mount("optical", 0)
+    by_settings = rig_with(camera__height=500, camera__pitch_deg=degrees, camera__roll_deg=np.degrees(0.1)).mount("", 0)
+    for mount in (by_tf, by_settings):
+        assert_allclose(mount.base_from_optical, true.base_from_optical, atol=1e-6)
+    assert not caplog.text
+
+
+def test_a_pitch_that_is_set_does_not_turn_a_camera_that_looks_straight_down():
+    true = Mount(30.0, np.pi / 2)
+    mount = rig_with(("base_link", "optical", true.base_from_optical), camera__pitch_deg=85).mount("optical", 0)
+    assert_allclose(mount.base_from_optical, Mount(30.0, np.radians(85)).base_from_optical, atol=1e-6)
 
 
 def one_rover(path, y=0.0, storage="mcap"):

@@ -3,8 +3,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from crossview_localiser.geometry import se2, se3
+from crossview_localiser.geometry.gaussian import Gaussian
 from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.geometry.trajectory import Trajectory
+from crossview_localiser.motion.odometry import OdometryModel
 from crossview_localiser.sensors.odometry import OdometryStream, SlamOdometry
 from crossview_localiser.sensors.timeline import Chronology
 from support import yard
@@ -67,3 +69,21 @@ def test_a_slam_trajectory_in_any_frame_becomes_planar_motion(optical):
     slam = SlamOdometry(Trajectory(drive.stamps, poses), mount)
     step = se2.between(slam.at(drive.stamps[10]).pose, slam.at(drive.stamps[90]).pose)
     assert_allclose(step / (7, 7, 1), se2.between(drive.planar[10], drive.planar[90]), atol=0.06)
+
+
+@pytest.mark.parametrize(("height", "way"), [(1.0, 0.0), (50.0, 6.0)])
+def test_what_is_a_jump_for_a_rover_is_motion_for_a_helicopter(height, way):
+    odometry = stream([0, 0, 6])
+    odometry.height = height
+    assert odometry.at(0.2).pose[0] == pytest.approx(way)
+
+
+def test_a_variance_that_the_odometry_reports_widens_its_steps_unless_it_is_the_usual_one():
+    odometry, model = OdometryStream(), OdometryModel(1.0)
+    for tick in range(131):
+        odometry.add(tick / 10, np.array([tick / 10, 0, 0]), np.array([0, 0, 0.05 if tick <= 120 else 1.0, 0]))
+    for second in range(11):
+        fixes = (Gaussian.around([x, 0, 0], 0.01, 0.003) for x in (second, second + 1))
+        model.learn(odometry.at(second), odometry.at(second + 1), *fixes)
+    usual, slipping = (model.motion(odometry.at(second), odometry.at(second + 1)).sigma for second in (11, 12))
+    assert usual < 0.05 < 0.25 < slipping

@@ -68,12 +68,23 @@ def test_odometry_on_tf_alone_through_a_footprint():
 def test_an_imu_is_read_through_its_own_mount():
     turned = se3.rotation(np.pi, 0, 1.0)
     rig = rig_with(("base_link", "imu", se3.transform(turned, np.zeros(3))), camera__height=1)
-    for stamp, frame, variance in ((1, "imu", 0.0), (2, "imu", -1.0), (3, "base_link", 0.0)):
-        orientation = fields(se3.to_quaternion(se3.rotation(0.05, -0.1, 2.0) @ turned))
+    for stamp, frame, variance in ((0.5, "imu", 0.0), (1, "imu", 0.0), (2, "imu", -1.0), (3, "base_link", 0.0)):
+        orientation = fields(se3.to_quaternion(se3.rotation(0.05 * min(stamp, 1), -0.1, 2.0) @ turned))
         rig.add_imu(Message(header=header(stamp, frame), orientation=orientation, orientation_covariance=[variance]))
     assert_allclose(rig.view(1, "", MASK).attitude, [0.05, -0.1], atol=1e-9)
     assert rig.view(2, "", MASK).attitude is None  # it has no orientation
     assert rig.view(3, "", MASK).attitude is None  # it says that the rover is upside down
+
+
+def test_an_imu_that_never_tilts_gives_a_heading_only_if_asked_and_no_attitude():
+    rig = rig_with(camera__height=1)
+    for stamp in (0.5, 1):
+        orientation = fields(se3.to_quaternion(se3.rotation(0, 0, stamp)))
+        rig.add_imu(Message(header=header(stamp, "base_link"), orientation=orientation, orientation_covariance=[0]))
+    view = rig.view(1, "", MASK)
+    assert (view.attitude, view.heading, view.has_level_imu) == (None, None, True)
+    rig.settings = rig.settings.changed({"imu.absolute_heading": True})
+    assert rig.view(1, "", MASK).heading == pytest.approx(1)
 
 
 def test_the_rovers_body_and_the_crop_are_not_visible(tmp_path):

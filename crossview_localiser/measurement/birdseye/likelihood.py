@@ -31,7 +31,7 @@ _REGION, _BLOCK = 64.0, 90.0  # camera heights a side of what is searched at onc
 _BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
 _BRIEF_PATCHES = 64
 _BASIN, _NEARBY = (0.6, 0.15), 2.5  # sigmas of the widest prior that a fit can start from, and that is searched
-_RIDGE_RATIO = 4.0  # about one random pose in fifty lies along a rut or a row as well as the true one does
+_RIDGE_RATIO = 3.6  # about one random pose in forty lies along a rut or a row as well as the true one does
 _TIE = 0.7  # of the best fit's ratio
 
 
@@ -125,9 +125,10 @@ class BirdseyeObservation:
         """In the map's frame, with a ratio that chance seldom reaches and a pose that spans any `ties`."""
         peak = fit.peak / (self._dependence if fit.peak > 0 else 1)
         ratio = peak + fit.ratio - fit.peak
-        if fit.ridge is not None:
-            ratio, peak = min(ratio, _RIDGE_RATIO), min(peak, _RIDGE_RATIO)
         pose = fit.pose
+        if fit.ridge is not None:
+            peak = min(peak, _RIDGE_RATIO)
+            ratio = min(ratio, peak + min(0.0, float(fit.prior.log_density(pose.mean) - pose.log_density(pose.mean))))
         apart = np.array([se2.difference(other.pose.mean, pose.mean) for other in ties]).reshape(-1, 3)
         apart = apart[pose.mahalanobis(pose.mean + apart) > 25]
         pose = Gaussian(pose.mean, pose.covariance + apart.T @ apart)
