@@ -61,13 +61,13 @@
       check_period: 0.1               # seconds between the frames that are weighed
       ample_ratio: 30.0               # log-likelihood ratio from which one measurement is used alone
       max_hypotheses: 8
-      eager_laps: 8                   # searches of the map in vain, before each frame gets one pass
+      eager_laps: 8                   # searches of the map in vain, before each keyframe gets one job
       max_weak_hypotheses: 3
     gate:
       max_yaw_sigma_deg: 8.5
       coasting_factor: 3.0            # times the convergence radius, on measured motion
       # coasting_distance: 5.0        # metres that map -> odom may coast, also over ground that does not fit
-      variance_factor: 1.4
+      variance_factor: 1.0
     imu:
       absolute_heading: false         # true if its yaw is from east, as a compass or a sun sensor gives it
     health:

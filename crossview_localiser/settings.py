@@ -117,7 +117,7 @@ class BeliefSettings(_Group):
     correlation_length: float = _setting(2.0, "Camera heights of driving that make a view new", gt=0)
     check_period: float = _setting(0.1, "Seconds between the frames that are weighed", ge=0)
     ample_ratio: float = _setting(30.0, "The log-likelihood ratio from which one measurement is used alone", gt=0)
-    eager_laps: int = _setting(8, "Searches of the whole map in vain, before the next make one pass a frame", ge=0)
+    eager_laps: int = _setting(8, "Searches of the whole map in vain, before each keyframe gets one job", ge=0)
     max_hypotheses: int = _setting(8, "Tracks that are followed at once", ge=2, le=100)
     max_weak_hypotheses: int = _setting(3, "How many of them may be less likely than not", ge=0, le=100)
 
@@ -128,7 +128,7 @@ class GateSettings(_Group):
     coasting_distance: float | None = _setting(
         None, "Metres that map -> odom may coast, also over ground that does not fit", ge=0
     )
-    variance_factor: float = _setting(1.4, "Multiplies a track's covariance", ge=1)
+    variance_factor: float = _setting(1.0, "Multiplies a track's covariance", ge=1)
 
 
 class ImuSettings(_Group):

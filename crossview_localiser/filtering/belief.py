@@ -83,14 +83,13 @@ class Belief:
             np.array([each.score > 0 for each in tracks]),
             self._totals(tracks),
         )
-        # A prior breaks only a close tie, or a hint would hold the rover at a poor copy of its place.
-        close = (1 - self.model.settings.look_alike_tolerance / 2) * np.max(totals * is_real) - 1
-        standings = np.array([prior.odds(each) for each in tracks]) * (totals >= close)
+        shortfalls = 1 - (totals + 1) / (np.max(totals * is_real) + 1)
+        standings = np.array([prior.odds(*each) for each in zip(tracks, shortfalls, strict=True)])
         for keyframe in self.window:
             carried = standings.max() + math.log(self.model.settings.kidnap_probability)
             standings = np.where(is_real, np.maximum(standings, carried), standings) - self._behind(tracks, keyframe)
             standings += [each.slip if (each := track.evidence.get(keyframe.number)) else 0.0 for track in tracks]
-        order = np.lexsort(([-each.score for each in tracks], -standings))
+        order = np.lexsort((-totals, -standings))
         return [tracks[n] for n in order], standings[order].tolist()
 
     def _behind(self, tracks: list[Track], keyframe: Keyframe) -> Array:

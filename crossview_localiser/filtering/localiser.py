@@ -224,9 +224,8 @@ class Localiser:
     def _pose(self, frame: _Frame, track: Track, weighed: Belief | None) -> Gaussian:
         """A frame shows much the same ground as the keyframe, so its fit corrects the pose and makes it no surer."""
         if weighed and weighed.is_decided and (fit := weighed.latest) and fit.vouches:
-            return Gaussian(
-                fit.match.pose.mean, max(fit.match.pose.covariance, track.pose.covariance, key=np.linalg.det)
-            )
+            spreads = fit.match.pose.covariance, track.pose.covariance
+            return Gaussian(fit.match.pose.mean, max(spreads, key=np.linalg.det))
         return frame.step.predicted(track.pose)
 
     def _with_shared_errors(self, pose: Gaussian, track: Track, view: View) -> Gaussian:

@@ -36,6 +36,7 @@ class Prior:
         """A hint, which is `age` seconds old, is dated by the next view."""
         self.settings, self._given = settings, (hint, yaw, age)
         self._now = self._anchored = math.nan
+        self._is_hint = True  # the anchored track has yet to be published
         self._place: Clue | None = None
         self._heading: Clue | None = None
 
@@ -60,9 +61,17 @@ class Prior:
 
     def anchor(self) -> None:
         """A pose has been published. It takes the place of every earlier clue."""
-        self._anchored, self._place, self._heading = self._now, None, None
+        self._anchored, self._place, self._heading, self._is_hint = self._now, None, None, False
 
-    def odds(self, track: Track) -> float:
+    def odds(self, track: Track, shortfall: float) -> float:
+        """`shortfall` is the share by which the track fits the window worse than the best does.
+
+        A prior breaks only a close tie, or it would hold the rover at a poor copy of its place. A hint is only
+        somebody's word, so its tie has to be closer still.
+        """
+        is_hinted = track.is_anchored and self._is_hint
+        if shortfall > self.settings.look_alike_tolerance / (8 if is_hinted else 2):
+            return 0.0
         return self.odds_of_place(track) + self._odds(self._heading, track)
 
     def odds_of_place(self, track: Track) -> float:

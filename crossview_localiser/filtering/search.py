@@ -20,21 +20,26 @@ from crossview_localiser.maps.frame import MapFrame
 from crossview_localiser.measurement.measurement import Match, Measurement, Observation, Region
 
 _WORTH_THE_WAIT = 2.0  # seconds of search that even a pose behind a hint waits for
-_NEAR = 8.0  # camera heights from the last pose at which a region is searched half as often
+_NEAR = 24.0  # camera heights around the last pose that are searched first, and at which others come half as often
 _NEIGHBOURS = 5.0  # camera heights around a track in which a second fit, such as that of shadows, is sought
 
 
 class _Table:
-    """A row for each effort of each of a camera's measurements in each region of the map."""
+    """A row for each effort of each of a camera's measurements in each region of a rectangle."""
 
-    def __init__(self, size: Array, measurements: Sequence[Measurement]) -> None:
-        rows = []
+    def __init__(self, low: Array, high: Array, measurements: Sequence[Measurement]) -> None:
+        rows, self.middle = [], (low + high) / 2
         for n, measurement in enumerate(measurements):
-            for number, effort in enumerate(measurement.efforts):
-                edges = (np.linspace(0, side, math.ceil(side / effort.side) + 1).tolist() for side in size)
+            # Efforts that survey more ground at once are of no use where the others take it all.
+            enough = max(min(each.side for each in measurement.efforts), *(high - low))
+            is_small = all(each.side >= enough for each in measurement.efforts)
+            useful = (each for each in enumerate(measurement.efforts) if not is_small or each[1].side == enough)
+            for rank, (number, effort) in enumerate(useful, 1 + 2 * n):
+                late = 8 * (n > 0 and not effort.is_quick)
+                counts = np.ceil((high - low) / effort.side).astype(int)
+                edges = (np.linspace(*each).tolist() for each in zip(low, high, counts + 1, strict=True))
                 for (left, right), (bottom, top) in itertools.product(*map(itertools.pairwise, edges)):
-                    rank = 1 + number + 2 * n + 8 * (not effort.is_quick and n > 0)
-                    rows.append((n, number, rank, effort.seconds, effort.is_quick, left, bottom, right, top))
+                    rows.append((n, number, rank + late, effort.seconds, effort.is_quick, left, bottom, right, top))
         table = np.array(rows, float)
         self.measurement, self.effort, self.rank = table[:, :3].T.astype(int)
         self.seconds, self.is_quick, self.bounds = table[:, 3], table[:, 4] > 0, table[:, 5:]
@@ -60,6 +65,7 @@ class Search:
         """Unless it `vets` tracks, it runs only while there is none."""
         self._frame, self._channels, self._prior, self._vets = frame, channels, prior, vets
         self._tables: dict[int, _Table] = {}
+        self._nearby: dict[int, _Table] = {}  # of the ground around where the rover last was, on a large map
         self._done = defaultdict[Hashable, set[int]](set)  # by lineage: rows, and -1 for the neighbours
         self._since: dict[Hashable, int] = {}  # by lineage: the first keyframe to vouch for it
         self._cleared: set[Hashable] = set()
@@ -100,6 +106,7 @@ class Search:
         self._since = {name: number for name, number in self._since.items() if name in live}
         self._cleared &= live
         if has_pose:
+            self._nearby.clear()
             for table in self._tables.values():
                 table.tries[:] = 0
         best = belief.best
@@ -123,17 +130,26 @@ class Search:
         """Likely efforts come first and often, and so do regions near where the rover last was."""
         near, options = self._prior.vicinity or (belief.anchored and belief.anchored.pose), []
         for keyframe in {each.view.source: each for each in belief.window if each.asked}.values():
-            table = self._table(keyframe.view.source)
-            laps = table.tries @ table.seconds / table.seconds.sum()
-            if keyframe.sees and (laps < belief.model.settings.eager_laps or keyframe.number > self._rested):
-                far = table.distances(self._on_map(near)) / (_NEAR * keyframe.view.mount.height) if near else 0
-                urgency = np.where(table.last < keyframe.number, (table.tries + 1) * table.rank * (1 + far), np.inf)
-                options.append((urgency.min(), int(urgency.argmin()), keyframe))
+            whole, reach = self._table(keyframe.view.source), _NEAR * keyframe.view.mount.height
+            laps = whole.tries @ whole.seconds / whole.seconds.sum()
+            if not keyframe.sees or (laps >= belief.model.settings.eager_laps and keyframe.number <= self._rested):
+                continue
+            tables = [(whole, 1 + whole.distances(self._on_map(near)) / reach if near else 1.0)]
+            if near and self._frame.size.max() > 3 * reach:
+                tables.append((self._around(self._on_map(near), reach, keyframe.view.source), 0.1))
+            for table, factor in tables:
+                urgency = np.where(table.last < keyframe.number, (table.tries + 1) * table.rank * factor, np.inf)
+                options.append((urgency.min(), keyframe, table, int(urgency.argmin())))
         if not (options := [option for option in options if option[0] < np.inf]):
             return None
-        _, row, keyframe = min(options, key=lambda option: option[0])
+        _, keyframe, table, row = min(options, key=lambda option: option[0])
         self._rested = keyframe.number
-        return self._pass(belief, keyframe, row)
+        return self._pass(belief, keyframe, table, row)
+
+    def _around(self, xy: Array, reach: float, source: int) -> _Table:
+        if source not in self._nearby or math.dist(self._nearby[source].middle, xy) > reach / 2:
+            self._nearby[source] = _Table(xy - reach, xy + reach, self._channels[source].measurements)
+        return self._nearby[source]
 
     def _vetting_job(self, belief: Belief) -> Job | None:
         if (vetting := self._vetting(belief)) is None:
@@ -146,14 +162,16 @@ class Search:
 
         if -1 not in self._done[best.lineage]:
             (x, y), reach = self._on_map(camera), _NEIGHBOURS * keyframe.view.mount.height
+            sides = [each.side for each in self._channels[keyframe.view.source].measurements[n].efforts]
+            closest = int(np.argmin(sides))
             around = Region(x - reach, y - reach, x + reach, y + reach, (camera.mean[2], 0.05))
-            return job(-1, 0.03, lambda seen: seen.search(around, 0))
+            return job(-1, 0.03, lambda seen: seen.search(around, closest))
         distances = table.distances(self._on_map(camera))
         row = int(np.where(vetting.alike | vetting.passes, distances, np.inf).argmin())
         if vetting.alike[row]:
-            region = self._region(belief, keyframe, row)
+            region = self._region(belief, keyframe, table.bounds[row])
             return job(row, table.seconds[row], lambda seen: seen.look_alikes(camera.mean, region))
-        return self._pass(belief, keyframe, row) if vetting.passes[row] else None
+        return self._pass(belief, keyframe, table, row) if vetting.passes[row] else None
 
     def _vetting(self, belief: Belief) -> _Vetting | None:
         best = belief.tracks[0]
@@ -162,28 +180,30 @@ class Search:
             return None
         keyframe, evidence = max(reversed(fits), key=lambda fit: fit[1].match.peak)
         table = self._table(keyframe.view.source)
-        alike = (table.measurement == evidence.measurement) & (table.effort == 0)
+        alike = (table.measurement == evidence.measurement) & (
+            table.effort == table.effort[table.measurement == evidence.measurement][0]
+        )
         passes = table.is_quick & (evidence.match.peak < belief.model.settings.ample_ratio)
         seconds = float(table.seconds @ alike + table.seconds @ passes)
         alike[[row for row in self._done[best.lineage] if 0 <= row < len(alike)]] = False
         since = self._since.setdefault(best.lineage, fits[0][0].number)
         return _Vetting(keyframe, evidence, table, alike, passes & (table.last < since), seconds)
 
-    def _pass(self, belief: Belief, keyframe: Keyframe, row: int) -> Job:
-        table, region = self._table(keyframe.view.source), self._region(belief, keyframe, row)
+    def _pass(self, belief: Belief, keyframe: Keyframe, table: _Table, row: int) -> Job:
+        region = self._region(belief, keyframe, table.bounds[row])
         n, effort = int(table.measurement[row]), int(table.effort[row])
         return Job((table, row), table.seconds[row], belief, keyframe, n, lambda seen: seen.search(region, effort))
 
-    def _region(self, belief: Belief, keyframe: Keyframe, row: int) -> Region:
+    def _region(self, belief: Belief, keyframe: Keyframe, bounds: Array) -> Region:
         if heading := self._prior.heading:
             turned = sum(each.step.motion.mean[2] for each in belief.window if each.number > keyframe.number)
             heading = heading[0] - turned + keyframe.view.viewpoint[2], heading[1]
-        left, bottom, right, top = self._table(keyframe.view.source).bounds[row].tolist()
+        left, bottom, right, top = bounds.tolist()
         return Region(left, bottom, right, top, heading)
 
     def _table(self, source: int) -> _Table:
         if source not in self._tables:
-            self._tables[source] = _Table(self._frame.size, self._channels[source].measurements)
+            self._tables[source] = _Table(np.zeros(2), self._frame.size, self._channels[source].measurements)
         return self._tables[source]
 
     def _on_map(self, pose: Gaussian) -> Array:

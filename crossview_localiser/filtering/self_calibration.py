@@ -62,6 +62,7 @@ class SelfCalibration:
         shift = self._pose_shift(self.latest)
         # A height that is off may be a map whose scale is, and then so is the way from the camera to the base.
         lever, scale = self.latest.viewpoint * (1, 1, 0), self.correction[2] ** 2 + self._errors[2, 2]
+        scale = max(scale - _BIAS[2] ** 2, 0.0)
         lens = np.diag([0.5, 0.5, 0]) * self.reach**2 * self._errors[3, 3]
         return np.asarray(shift @ self._errors @ shift.T + lens + scale * np.outer(lever, lever))
 
@@ -108,7 +109,8 @@ class SelfCalibration:
         if np.abs((wanted - self.correction) / _STEP).max() > 1:
             self.correction = np.rint(wanted / _STEP) * _STEP
         left = means - self.correction
-        self._errors = np.tensordot(probabilities, covariances + left[:, :, None] * left[:, None], 1)
+        suspicions = probabilities**1.5  # a case that the views speak against should not widen every pose
+        self._errors = np.tensordot(suspicions / suspicions.sum(), covariances + left[:, :, None] * left[:, None], 1)
 
     def _pose_shift(self, view: View) -> Array:
         """(3, 4): how far the base's fitted pose is from its true one, for a unit of each error."""

@@ -47,7 +47,7 @@ class Model:
         x, y, yaw = se2.difference(a.mean, b.mean)
         if math.hypot(x, y) < self.radius / 2 and abs(yaw) < 0.08:
             return True
-        return max(a.sigma, b.sigma) < self.radius and a.overlaps(b, 3)
+        return max(a.sigma, b.sigma) < 2 * self.radius and min(a.sigma, b.sigma) < self.radius and a.overlaps(b, 2.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,8 +122,11 @@ class Track:
         if (plain := keyframe.match(predicted, favourite)) is None:
             return [replace(self, pose=step.drifted(self.pose, None))]
 
+        # Within a wide prior, a part of the view can also fit at a wrong pose beside the right one.
+        bar = min(_VANISHED * usual, _VOUCHES if predicted.sigma < model.radius else np.inf) if usual else _VOUCHES
+
         def taking(evidence: Evidence, slip: float = 0.0) -> Track:
-            vouches = evidence.match.ratio > min(_VANISHED * usual or np.inf, _VOUCHES)
+            vouches = evidence.match.ratio > bar
             fitted = evidence.match.pose if vouches else None
             pose = fitted if fitted and evidence is not plain else step.drifted(self.pose, fitted)
             return replace(

@@ -10,7 +10,7 @@ from crossview_localiser.geometry import se2
 from crossview_localiser.geometry.gaussian import Gaussian
 
 _MEMORY = 0.75  # of the misclosure so far, at each fix: a warp adds up over a few
-_CONTRADICTS = 25.0  # a squared Mahalanobis distance
+_CONTRADICTS = 13.0  # a squared Mahalanobis distance
 _SMALLEST, _LARGEST = 0.15, 3.0  # camera heights: less is within any map's errors, and more is a kidnap
 _FADING = 100.0  # camera heights of driving
 
@@ -46,8 +46,5 @@ class Seams:
 
     @staticmethod
     def _is_slip(on_map: Array, by_odometry: Array, seen: Array | None) -> bool:
-        """Where the ground's texture cannot judge, it is slip if the fixes lie along the way that the wheels say."""
-        if seen is not None:
-            return math.dist(seen[:2], on_map[:2]) < math.dist(seen[:2], by_odometry[:2])
-        (x, y), (u, v) = by_odometry[:2], (by_odometry - on_map)[:2]
-        return bool(x * u + y * v >= abs(x * v - y * u))
+        """Only the ground's texture can tell. Where it cannot, the map may be at fault."""
+        return seen is not None and math.dist(seen[:2], on_map[:2]) < math.dist(seen[:2], by_odometry[:2])

@@ -111,7 +111,7 @@ class Motion:
             each.behind = each.behind.moved(step.motion.mean, step.motion.covariance)
         wheels = own and self._by_odometry(own, odometry)
         self.stalls = self.stalls + 1 if wheels and self._is_nil(wheels) and self._likeness(view) < SAME else 0
-        if own and step.measured and view.stamp > own.view.stamp:
+        if own and step.measured and not self.stalls and view.stamp > own.view.stamp:
             self._velocity = own.behind.mean / (view.stamp - own.view.stamp)
         if odometry and odometry.trail is not None:
             self.clocks[view.source].follow(view.stamp, odometry.trail, bool(wheels))

@@ -70,7 +70,7 @@ def findings(localiser: Localiser, view: View, settings: Settings, frame: MapFra
     if worst := localiser.motion.seams.worst:
         x, y = frame.to_ground.inverse.points(worst[1][:2]) if frame.to_ground else worst[1][:2]
         found["map seam"] = (
-            f"near x {x:.1f}, y {y:.1f} the pose jumped {worst[0]:.2f} m against the odometry, so the map has a seam "
-            "or a warp there: the covariance allows for it until the map is mended"
+            f"near x {x:.1f}, y {y:.1f} the pose jumped {worst[0]:.2f} m against the odometry, and no slip was seen: "
+            "look for a seam or a warp in the map there, for which the covariance now allows"
         )
     return found

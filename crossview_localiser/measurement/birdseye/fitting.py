@@ -32,6 +32,7 @@ _EXTRAPOLATED = 0.006  # the relief between the rover and the ground that matche
 _ON_A_RIDGE = np.diag([0.2, 0.2, 0.03]) ** 2  # across it, one crest is easily taken for the next
 _LURCHES, _LOG_LURCH = (-0.13, 0.13), math.log(0.05)  # radians of pitch, and the probability of each
 _WEAK = 25.0  # a log-likelihood ratio
+_MATCHED, _MISS = 2.3, 0.11  # the log ratio of a block that has matched, and the pixels by which it usually lies aside
 _SHAKE = slice(TIP_AHEAD, SHAPE)
 
 
@@ -42,6 +43,7 @@ class Matched(NamedTuple):
     posterior: State
     decoys: Array
     blocks: Array
+    misses: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,7 @@ class Fit:
     posterior: Gaussian
     ridge: Array | None  # a direction along which the ground stays the same
     looseness: float  # a sigma to add where only far ground has matched
+    discord: float  # the variance with which its blocks disagree, over the usual one
     tilt: Tilt
 
     @property
@@ -65,8 +68,11 @@ class Fit:
     def pose(self) -> Gaussian:
         """Along a ridge the fit has only followed the grain, so there the prior stands: a Schmidt-Kalman update."""
         if (ridge := self.ridge) is None:
+            # The fit allows each block the usual error. Blocks that agree better than that fix the pose better.
+            before, after = np.linalg.inv(self.prior.covariance), np.linalg.inv(self.posterior.covariance)
+            covariance = np.linalg.inv(before + (after - before) / (0.15 + 0.85 * min(self.discord, 1) ** 1.5))
             spread = Gaussian.around(self.prior.mean, self.looseness, self.looseness / 5).covariance
-            return Gaussian(self.posterior.mean, self.posterior.covariance + spread)
+            return Gaussian(self.posterior.mean, covariance + spread)
         prior, across = self.prior, np.eye(3) - np.outer(ridge, ridge)
         noise = self.posterior.covariance + _ON_A_RIDGE + 1e6 * np.outer(ridge, ridge)
         gain = across @ prior.covariance @ np.linalg.inv(prior.covariance + noise)
@@ -125,7 +131,7 @@ class Fitter:
 
     def fit(self, start: State, meant: State) -> Fit:
         """Fit from one Gaussian, then exchange that for the prior that is meant."""
-        ratio, fitted, decoys, each = self.match(start, _SWEEPS, -40.0)
+        ratio, fitted, decoys, each, misses = self.match(start, _SWEEPS, -40.0)
         prior = Gaussian(meant[0][:3], meant[1][:3, :3])
         change, (state, covariance) = exchange(fitted, start, meant)
         after, before = np.linalg.inv(covariance[_SHAKE, _SHAKE]), np.linalg.inv(meant[1][_SHAKE, _SHAKE])
@@ -135,7 +141,10 @@ class Fitter:
         way, could = int(decoys[:-1].argmax()), self.blocks.chance[:, 1].clip(max=6)
         ridge = np.append(matching.COMPASS[way], 0) if decoys[way] > _RIDGE * max(decoys[-1], 6) else None
         reach = max(0.0, self._range_of(each) ** 2 - self._range_of(could) ** 2) if ratio > 0 else 0.0
-        return Fit(ratio + change, prior, pose, ridge, _EXTRAPOLATED * reach, tilt)
+        matched = misses[each > _MATCHED]
+        discord = (matched.sum() / _MISS**2 + 4 * 1.5) / (len(matched) + 4)  # a few blocks are taken to agree poorly
+        discord = max(discord, self.view.shake[0] > STEADY)  # the tip, and not the blocks, then limits the pose
+        return Fit(ratio + change, prior, pose, ridge, _EXTRAPOLATED * reach, float(discord), tilt)
 
     def distortion(self, pose: Array) -> Distortion:
         mean, covariance = prior = self.prior(Gaussian.around(pose, 0.3, 0.05))
@@ -158,9 +167,9 @@ class Fitter:
         # `View.viewpoint` allows for the mast's lean only where an IMU gives it.
         lean = se2.apply(state[:3] * (0, 0, 1), (ground.level - self.view.level_from_heading)[:2, 2])
         state[:2] += lean
-        ratio, decoys, each = matching.fit(blocks, self.atlas.tiles, ground, state, covariance, sweeps, give_up)
+        ratio, *details = matching.fit(blocks, self.atlas.tiles, ground, state, covariance, sweeps, give_up)
         state[:2] -= lean
-        return Matched(ratio, (state, covariance), decoys, each)
+        return Matched(ratio, (state, covariance), *details)
 
     def _range_of(self, weights: Array) -> float:
         """Within which the nearest fifth of the blocks' weight lies."""

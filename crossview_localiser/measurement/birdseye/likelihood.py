@@ -28,6 +28,7 @@ from crossview_localiser.sensors.view import View
 _FINEST, _COARSEST = 100, 3.4  # pixels a camera height, between which the pyramid's levels lie
 _FROM_ABOVE = 3  # times as fine, for a camera that looks down: it sees only about a height of ground
 _REGION, _BLOCK = 64.0, 90.0  # camera heights a side of what is searched at once, and at least of what is surveyed
+_PASSES = (*SURVEY, *QUICK, *DEEP)
 _BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
 _BRIEF_PATCHES = 64
 _BASIN, _NEARBY = (0.6, 0.15), 2.5  # sigmas of the widest prior that a fit can start from, and that is searched
@@ -62,9 +63,7 @@ class Birdseye:
         self.convergence_radius = 0.3 * camera_height + self.frame.resolution
         region = _REGION * camera_height
         block = max(_BLOCK * camera_height, SIDE * self.frame.resolution * 2 ** self._powers(Mount(camera_height))[-1])
-        survey = SURVEY if self.frame.size.max() > region else ()
-        self.passes = (*survey, *QUICK, *DEEP)
-        self.efforts = [Effort(block if one in survey else region, one.seconds, one not in DEEP) for one in self.passes]
+        self.efforts = [Effort(block if one in SURVEY else region, one.seconds, one not in DEEP) for one in _PASSES]
 
     def observe(self, view: View, brief: bool = False) -> "BirdseyeObservation | None":
         mount = Mount(*np.round([view.mount.height, view.mount.pitch, view.mount.roll], 4).tolist())
@@ -105,12 +104,12 @@ class BirdseyeObservation:
         return self._match(best, [fit for fit in fits if fit.ratio > _TIE * best.ratio > 0])
 
     def log_likelihood(self, poses: Array) -> Array:
-        offsets, least = se2.difference(poses, poses[0]), Gaussian.around(poses[0], *self._floor)
+        offsets, least = se2.difference(poses, poses[0]), Gaussian.around(poses[0], *self._floor(1.0))
         match = self.match(Gaussian(poses[0] + offsets.mean(axis=0), np.cov(offsets.T, ddof=0) + least.covariance))
         return np.minimum(match.ratio + match.pose.log_density(poses) - match.prior.log_density(poses), match.peak)
 
     def search(self, region: Region, effort: int) -> list[Match]:
-        return [self._match(fit) for fit in self._search.run(self._window(region), self.source.passes[effort])]
+        return [self._match(fit) for fit in self._search.run(self._window(region), _PASSES[effort])]
 
     def look_alikes(self, pose: Array, region: Region) -> list[Match]:
         local = se2.between(self.source.origin, pose) / self._units
@@ -133,7 +132,7 @@ class BirdseyeObservation:
         apart = apart[pose.mahalanobis(pose.mean + apart) > 25]
         pose = Gaussian(pose.mean, pose.covariance + apart.T @ apart)
         prior, pose = (each.scaled(self._units).placed(self.source.origin) for each in (fit.prior, pose))
-        return Match(prior, pose, ratio, peak, self._floor, tilt=fit.tilt)
+        return Match(prior, pose, ratio, peak, self._floor(fit.discord), tilt=fit.tilt)
 
     @cached_property
     def _dependence(self) -> float:
@@ -144,10 +143,10 @@ class BirdseyeObservation:
         """
         return max(1.0, 0.4 + float(self.fitter.blocks.chance[:, 1].clip(max=6).sum()) / 250)
 
-    @cached_property
-    def _floor(self) -> tuple[float, float]:
-        """Under another sun, all shading moves one way."""
-        return float(np.hypot(0.004 * self.fitter.view.mount.height, 0.35 * self.pyramid.atlas.pixels[0])), 0.002
+    def _floor(self, discord: float) -> tuple[float, float]:
+        """Under another sun all shading moves one way, and each stone's by another amount, which shows as discord."""
+        pixels = 0.28 * min(discord, 1.3) ** 2
+        return float(np.hypot(0.001 * self.fitter.view.mount.height, pixels * self.pyramid.atlas.pixels[0])), 0.002
 
     @property
     def _is_whole(self) -> bool:

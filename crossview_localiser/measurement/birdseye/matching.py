@@ -371,12 +371,12 @@ def _try_decoys(
 @kernel
 def fit(
     blocks: Blocks, tiles: Tiles, ground: Ground, state: Array, covariance: Array, sweeps: int, give_up: float
-) -> tuple[float, Array, Array]:
+) -> tuple[float, Array, Array, Array]:
     """Turn a prior into the posterior, in place. The fit stops as soon as its ratio falls below `give_up`.
 
     Returns the log-likelihood ratio against chance. Given two sweeps or more, it also returns that ratio with every
     block moved in each direction of `COMPASS`: along a rut or a row of crops, the match survives the move. Last come
-    the blocks' own ratios.
+    the blocks' own ratios, and the squared pixels by which each lies aside of where the others put it.
     """
     count, side = len(blocks.level), 2 * _RADIUS + 1
     sites, jacobians, ratios = np.zeros((count, 8)), np.zeros((count, 2, STATES)), np.zeros(count)
@@ -384,7 +384,7 @@ def fit(
     words, scores = np.zeros((side + BLOCK, side + BLOCK), np.uint64), np.zeros((side, side))
     patch = words.ravel().view(np.int8)
     box, evidence = np.zeros(4, np.int64), 0.0
-    decoys = np.zeros(len(COMPASS))
+    decoys, misses = np.zeros(len(COMPASS)), np.zeros(count)
     for sweep in range(sweeps):
         has_decoys = 0 < sweep == sweeps - 1
         for n in range(count):
@@ -415,6 +415,7 @@ def fit(
             if has_decoys:
                 # The block's own site is left out of `mean`, so it is judged where the other blocks put it.
                 _try_decoys(blocks.vectors[n], patch, scores, mean, jacobian, strength, chance, decoys)
+            misses[n] = shift[1] ** 2 * _axes(variance)[1]
             precision, pull = _site(mean, variance, shift, spread)
             (sites[n, 0], sites[n, 1], sites[n, 2]), (sites[n, 3], sites[n, 4]), _ = _blurred(precision, pull, noise)
             sites[n, 5], sites[n, 6], sites[n, 7], jacobians[n] = origin[0], origin[1], 0.0, jacobian
@@ -422,5 +423,5 @@ def fit(
             sites[n, 7] = ratios[n] - _multiply(sites[n], 1.0, jacobian, state, covariance, gain)
             evidence += ratios[n]
             if not evidence > give_up:
-                return give_up, np.zeros(len(COMPASS)), ratios
-    return evidence, decoys, ratios
+                return give_up, decoys, ratios, misses
+    return evidence, decoys, ratios, misses
