@@ -145,8 +145,9 @@ class BirdseyeObservation:
 
     def _floor(self, discord: float) -> tuple[float, float]:
         """Under another sun all shading moves one way, and each stone's by another amount, which shows as discord."""
-        pixels = 0.28 * min(discord, 1.3) ** 2
-        return float(np.hypot(0.001 * self.fitter.view.mount.height, pixels * self.pyramid.atlas.pixels[0])), 0.002
+        view, shading = self.fitter.view, 0.28 * min(discord, 1.3) ** 2 * self.pyramid.atlas.pixels[0]
+        drift = view.shake[0] / 2 * view.mount.height  # a hand or a leg also keeps its tip for several views
+        return math.hypot(drift, shading), 0.002
 
     @property
     def _is_whole(self) -> bool:
