@@ -53,8 +53,9 @@ _LARGE = 9_000_000  # pixels of a map that takes several seconds to segment
 class Factory:
     """Each model is loaded when it is first needed."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, is_live: bool = False) -> None:
+        """A process that `is_live` shares its cores with the rest of a rover."""
+        self.settings, self._is_live = settings, is_live
 
     @property
     def threads(self) -> int:
@@ -93,7 +94,9 @@ class Factory:
         """`None` for the descriptors of a whole view."""
         settings = self.settings.birdseye
         if settings.descriptor == "learnt":
-            return LearntEmbedder(ModelFolder.open(Path(settings.model or SHIPPED / "birdseye"), "dense"), self.runtime)
+            # A run takes milliseconds, and on a busy machine a second thread would keep the first waiting for longer.
+            runtime = open_runtime(self.settings.runtime, 1) if self._is_live else self.runtime
+            return LearntEmbedder(ModelFolder.open(Path(settings.model or SHIPPED / "birdseye"), "dense"), runtime)
         return BandPassEmbedder() if settings.descriptor == "correlation" else None
 
     @property

@@ -96,7 +96,7 @@ class Session:
     def wants_masks(self, source: int) -> bool:
         """Whether a camera's next rock mask would be used."""
         channel = self._channel(source)
-        return channel.wants_masks if channel else self._factory.needs_rocks
+        return channel.wants_masks if channel else self._factory.needs_rocks and self.site is not None
 
     def needs_masks(self, source: int) -> bool:
         """Whether its frames are of no use without one."""

@@ -29,7 +29,7 @@ class Role:
     """Made when its node is configured. Cleaning up drops it, with every topic, service and timer that it made."""
 
     def __init__(self, node: "CrossviewNode") -> None:
-        self.node, self.factory, self.worker = node, Factory(node.settings), Worker()
+        self.node, self.factory, self.worker = node, Factory(node.settings, is_live=True), Worker()
         self.workers = [self.worker]  # they start once it is made, and a failure on any ends the node
         self.skipped, self.last_fault = 0, ""
 

@@ -84,7 +84,7 @@ class SensorInput:
 
     def _has_use_for_masks(self, source: int) -> bool:
         """Where no images come, the masks are the frames."""
-        return self._wants_masks(source) or not self._cameras[source].is_live
+        return self._wants_masks(source) or self._needs_masks(source) or not self._cameras[source].is_live
 
     def _waits(self, source: int) -> bool:
         return self._needs_masks(source) or (self._wants_masks(source) and self.masks[source].is_coming)
