@@ -12,10 +12,13 @@ CRS, CORNER, GROUND = "EPSG:32633", np.array([500_120.0, 4_100_340.0]), 212.0
 
 
 def write_large_map(folder, side=3010):
-    """The yard in the lower-left corner of a map that holds no other data, and so is quick to segment."""
+    """The yard in the middle of a map that holds no other data, and so is quick to segment."""
     image, rgba = yard().aerial.image, np.zeros((side, side, 4), np.uint8)
-    rgba[-len(image) :, : image.shape[1]] = np.insert(image, 3, 255, axis=2)
-    write_map(folder / "large.yaml", rgba, MapFrame(side, side, yard().frame.resolution))
+    (rows, columns), resolution = image.shape[:2], yard().frame.resolution
+    top, left = (side - rows) // 2, (side - columns) // 2
+    rgba[top : top + rows, left : left + columns] = np.insert(image, 3, 255, axis=2)
+    origin = -left * resolution, (top + rows - side) * resolution, 0.0
+    write_map(folder / "large.yaml", rgba, MapFrame(side, side, resolution, origin))
     return folder / "large.yaml"
 
 
