@@ -64,7 +64,7 @@ def test_masks_alone_will_do(start, rover, drive):
     assert worst(rover.poses()) < 0.1
 
 
-def test_a_large_map_gives_poses_before_its_rocks_and_takes_them_without_a_break(start, rover, drive, tmp_path):
+def test_a_large_map_gives_poses_before_its_rocks_and_takes_them_without_a_restart(start, rover, drive, tmp_path):
     parameters = {"map": write_large_map(tmp_path), "initial_pose": HINT, "use_sim_time": "true"}
     start("segmentation", **parameters)
     localiser = start("localiser", **parameters, belief__ample_ratio=10_000)
@@ -80,7 +80,8 @@ def test_a_large_map_gives_poses_before_its_rocks_and_takes_them_without_a_break
     rover.play(recorded(drive / "bag", 4, 8))
     wait_for(lambda: DRIVE.stamps[70] in rover.poses(), "a pose")
     wait_for(lambda: float(rover.diagnosis("/crossview/localiser")["mask Hz"]) > 0, "masks to have been taken")
-    assert len(rover.heard["/crossview/state"]) == states
+    assert {each.data for each in rover.heard["/crossview/state"][states:]} <= {"tracking", "coasting"}
+    assert set(rover.poses()) >= set(DRIVE.stamps[40:80:10])
     assert worst(rover.poses()) < 0.1
 
 
