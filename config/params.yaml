@@ -61,7 +61,7 @@
       check_period: 0.1               # seconds between the frames that are weighed
       ample_ratio: 30.0               # log-likelihood ratio from which one measurement is used alone
       max_hypotheses: 8
-      eager_laps: 8                   # searches of the map in vain, before each keyframe gets one job
+      eager_laps: 8                   # searches of the map in vain, before the effort falls
       max_weak_hypotheses: 3
     gate:
       max_yaw_sigma_deg: 8.5

@@ -117,7 +117,7 @@ class BeliefSettings(_Group):
     correlation_length: float = _setting(2.0, "Camera heights of driving that make a view new", gt=0)
     check_period: float = _setting(0.1, "Seconds between the frames that are weighed", ge=0)
     ample_ratio: float = _setting(30.0, "The log-likelihood ratio from which one measurement is used alone", gt=0)
-    eager_laps: int = _setting(8, "Searches of the whole map in vain, before each keyframe gets one job", ge=0)
+    eager_laps: int = _setting(8, "Searches of the whole map in vain, before the effort falls", ge=0)
     max_hypotheses: int = _setting(8, "Tracks that are followed at once", ge=2, le=100)
     max_weak_hypotheses: int = _setting(3, "How many of them may be less likely than not", ge=0, le=100)
 

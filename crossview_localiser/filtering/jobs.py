@@ -40,10 +40,11 @@ class Job:
         return any(self.belief.model.is_one_place(place.match.pose, each.match.pose) for each in known)
 
     def _fair(self, place: Evidence) -> Evidence:
-        """By the measurements that the other tracks have met, unless it needs no more than the one that found it."""
-        keyframe = self.keyframe
+        """By the measurements that the other tracks have met, unless the one that found it leaves little doubt."""
+        keyframe, model = self.keyframe, self.belief.model
         was_asked = self.measurement in keyframe.asked and not keyframe.is_brief
-        if was_asked and (len(keyframe.asked) == 1 or place.match.ratio > self.belief.model.settings.ample_ratio):
+        is_open = model.newborn_score(place) > HOPELESS / 2 and place.match.ratio < model.settings.ample_ratio
+        if was_asked and (len(keyframe.asked) == 1 or not is_open):
             return place
         again = keyframe.match(place.match.pose.widened(3))
         return again if again and (not was_asked or again.match.peak > place.match.peak) else place

@@ -45,6 +45,11 @@ class _Table:
         self.seconds, self.is_quick, self.bounds = table[:, 3], table[:, 4] > 0, table[:, 5:]
         self.tries, self.last = np.zeros(len(rows)), np.full(len(rows), -1)  # the latter is a keyframe's number
 
+    def has_had_enough(self, keyframe: Keyframe, eager_laps: int) -> bool:
+        """Once the map has been searched in vain so often, each keyframe gets an ever smaller share of a search."""
+        laps, spent = (each @ self.seconds / self.seconds.sum() for each in (self.tries, self.last == keyframe.number))
+        return bool(spent * laps**2 > eager_laps**2)
+
     def distances(self, xy: Array) -> Array:
         return np.asarray(np.linalg.norm(xy - xy.clip(self.bounds[:, :2], self.bounds[:, 2:]), axis=1))
 
@@ -69,7 +74,6 @@ class Search:
         self._done = defaultdict[Hashable, set[int]](set)  # by lineage: rows, and -1 for the neighbours
         self._since: dict[Hashable, int] = {}  # by lineage: the first keyframe to vouch for it
         self._cleared: set[Hashable] = set()
-        self._rested = -1  # the last keyframe to have had its one job
 
     @property
     def regions(self) -> int:
@@ -131,8 +135,7 @@ class Search:
         near, options = self._prior.vicinity or (belief.anchored and belief.anchored.pose), []
         for keyframe in {each.view.source: each for each in belief.window if each.asked}.values():
             whole, reach = self._table(keyframe.view.source), _NEAR * keyframe.view.mount.height
-            laps = whole.tries @ whole.seconds / whole.seconds.sum()
-            if not keyframe.sees or (laps >= belief.model.settings.eager_laps and keyframe.number <= self._rested):
+            if not keyframe.sees or whole.has_had_enough(keyframe, belief.model.settings.eager_laps):
                 continue
             tables = [(whole, 1 + whole.distances(self._on_map(near)) / reach if near else 1.0)]
             if near and self._frame.size.max() > 3 * reach:
@@ -143,7 +146,6 @@ class Search:
         if not (options := [option for option in options if option[0] < np.inf]):
             return None
         _, keyframe, table, row = min(options, key=lambda option: option[0])
-        self._rested = keyframe.number
         return self._pass(belief, keyframe, table, row)
 
     def _around(self, xy: Array, reach: float, source: int) -> _Table:

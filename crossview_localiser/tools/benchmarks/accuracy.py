@@ -75,7 +75,7 @@ class Benchmark:
         kinds = (*KINDS, *FIELD_KINDS, *(["photo"] if self.photographs else []))
         kind, seed = kinds[number % len(kinds)], 100_000 * (self.seed + 1) + number
         scenario = Scenario.random(kind, seed, 2 * self.frames + 8, photographs=self.photographs)
-        scenario = replace(scenario, renderer=replace(scenario.renderer, samples=1))
+        scenario = replace(scenario, renderer=replace(scenario.renderer, samples=1)).without_repeats()
         return kind, Renders(scenario, factory, has_elevation=kind in ("orbit", "pole"))
 
     def trial(self, condition: str, number: int, renders: Renders | None) -> Trial:

@@ -37,7 +37,7 @@ class Trial:
         session.set_map(self.site)
         session.restart(None if self.hint is None else self.hint.tolist(), self.hint_age)
         estimates = [session.step(moment.view, moment.odometry) for moment in self.moments]
-        placeable = np.array([moment.placeable for moment in self.moments])
+        placeable = np.array([moment.placeable and self._sees_the_map(moment) for moment in self.moments])
         errors, distances = np.full((2, len(estimates)), np.nan)
         for n, (estimate, moment) in enumerate(zip(estimates, self.moments, strict=True)):
             if estimate and estimate.pose:
@@ -48,6 +48,13 @@ class Trial:
                 )
         wrong = (distances > 25) & (errors > self.moments[0].view.mount.height / 2)
         return Outcome(errors, distances, placeable, int(wrong.sum()), estimates, session.findings)
+
+    def _sees_the_map(self, moment: Moment) -> bool:
+        mount = moment.view.mount
+        ahead = se2.apply(
+            se2.compose(moment.truth, mount.planar), np.array([2 * mount.height * (not mount.is_steep), 0])
+        )
+        return not self.site.frame.beyond_the_edge(ahead)
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,11 +39,11 @@ PAIR = np.dtype(
 )
 _SHARES = {
     "mars": 2, "moon": 1, "sandpit": 1, "hills": 3, "gravel": 2, "slabs": 4, "yard": 5, "street": 4, "orbit": 2,
-    "pole": 12, "trampled": 1, "photo": 9,
+    "pole": 7, "trampled": 1, "photo": 9,
 }  # fmt: skip
 _SITE, _VIEWS = 24.0, 5  # camera heights a side
 _SAME_SUN = 0.2  # as when a drone flies just ahead of the rover
-_SHADED, _FLOWN = 0.5, 0.08  # the shares of sites under tall things, and of views from the air
+_SHADED, _FLOWN = 0.4, 0.08  # the shares of sites under tall things, and of views from the air
 
 
 def overhead_pairs(count: int, seed: int, photographs: Sequence[Array]) -> Array:
@@ -67,8 +67,7 @@ def _site_pairs(site: Site, kind: str, rng: np.random.Generator) -> Iterator[Arr
     if rng.random() < 0.5:  # ground of one colour, where there is little but the relief to go by
         look.textures[..., 0] *= (faded := log_uniform(rng, 0.15, 0.6))
         site.terrain.tint[:] *= faded if kind in ("pole", "hills", "orbit") else 1
-    # Nothing tall stands on the Moon, and there the edge of a black shadow marks a rim.
-    canopy = Canopy.random(rng, 1.0) if rng.random() < _SHADED and site.plan.kind != "moon" else None
+    canopy = Canopy.random(rng, 1.0) if rng.random() < _SHADED else None
     renderer = Renderer(site, look, samples=1, exposure=rng.uniform(0.4, 0.65), canopy=canopy)
     sun = Light.random(rng, replace(site.plan, sun=(8, 35) if site.plan.sun else (22, 75)))
     frame = site.frame(1 / (log_uniform(rng, 22, 40) if kind not in ("orbit", "street") else log_uniform(rng, 13, 26)))

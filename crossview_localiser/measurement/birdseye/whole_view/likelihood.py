@@ -24,7 +24,7 @@ _WIDER_TAILS = 1.25  # chance has heavier tails than a Gaussian: trails look lik
 
 
 class WholeView:
-    is_quick = needs_mask = False
+    is_quick, needs_mask = False, True  # it leaves out the rocks, where there is a mask
 
     def __init__(
         self, aerial: AerialMap, camera_height: float, descriptor: str, elevation: Elevation | None, sampling: Sampling
