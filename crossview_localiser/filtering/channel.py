@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from crossview_localiser.arrays import Array
 from crossview_localiser.filtering.keyframes import Evidence, Keyframe
 from crossview_localiser.filtering.self_calibration import SelfCalibration
@@ -34,6 +36,11 @@ class Channel:
     @property
     def wants_masks(self) -> bool:
         return any(each.needs_mask for each in self.measurements[: 1 if self.is_ample else None])
+
+    @property
+    def pose_covariance(self) -> Array:
+        """What doubt about the camera and its mount adds to a pose, in the base's frame."""
+        return np.asarray(self.calibration.pose_covariance + self._shake.pose_covariance(self.calibration.latest))
 
     def corrected(self, view: View) -> View:
         return self.calibration.corrected(replace(view, shake=self._shake.sigmas))

@@ -233,7 +233,7 @@ class Localiser:
         floors = [each.match.floor for each in track.evidence.values() if each.vouches] or [(0.0, 0.0)]
         floor = Gaussian.around(pose.mean, *np.sqrt(np.mean(np.square(floors), axis=0))).covariance
         covariance = self._settings.gate.variance_factor * pose.covariance + floor + self.motion.seams.covariance
-        cameras = np.mean([each.calibration.pose_covariance for each in self.channels.values()], axis=0)
+        cameras = np.mean([each.pose_covariance for each in self.channels.values()], axis=0)
         return Gaussian(pose.mean, covariance).moved(np.zeros(3), cameras + self.motion.clock_covariance(view.source))
 
     def _learn(self, fix: Evidence) -> tuple[float, float] | None:

@@ -30,6 +30,11 @@ class Shake:
     def is_steady(self) -> bool:
         return self.sigmas[0] < STEADY
 
+    def pose_covariance(self, view: View) -> Array:
+        """A hand or a leg keeps its tip for several views, and this view may have been fitted within too little."""
+        unfitted = max(self.sigmas[0] - view.shake[0], 0.0)
+        return np.diag([1, 1, 0]) * view.mount.height**2 * ((self.sigmas[0] / 2) ** 2 + (3 * unfitted) ** 2)
+
     def learn(self, view: View, fix: Match, motion: Gaussian | None) -> None:
         """`motion` is the base's since this camera's last fix."""
         if (tilt := fix.tilt) is None:

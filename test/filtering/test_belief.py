@@ -120,7 +120,7 @@ def test_a_tie_ends_where_the_ground_differs_and_stays_ended():
 
 
 def test_a_hint_breaks_a_tie_and_no_more():
-    assert lanes(Scripted([(60, 62)] * 12), hint=0) == "0" * 12
+    assert lanes(Scripted([(60, 61)] * 12), hint=0) == "0" * 12
     assert "0" not in lanes(Scripted([(48, 62)] * 12), hint=0)
     assert lanes(Scripted([(-10, 62)] * 3), hint=0).endswith("11")
 

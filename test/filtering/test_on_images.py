@@ -18,7 +18,7 @@ FACTORY, FRAMES = parts(), 12
 @cache
 def renders(slope=YARD.slope):
     scenario = Scenario.random("mars", 4, 2 * FRAMES + 8, replace(YARD, size=(30, 16), slope=slope))
-    return Renders(replace(scenario, renderer=replace(scenario.renderer, samples=1)), FACTORY)
+    return Renders(replace(scenario, renderer=replace(scenario.renderer, samples=1)).without_repeats(), FACTORY)
 
 
 def trial(condition, seed=0):

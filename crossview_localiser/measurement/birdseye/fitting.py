@@ -27,7 +27,7 @@ from crossview_localiser.sensors.view import STEADY, View
 _SWEEPS = 2
 _DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
-_RIDGE = 0.3  # the share of a match that survives a move: over 0.5 along a rut, and under 0.2 on ordinary ground
+_RIDGE = 0.4  # the share of a match that survives its best move, beyond the usual one: under 0.3 on ordinary ground
 _EXTRAPOLATED = 0.006  # the relief between the rover and the ground that matched moves the pose by this times range²
 _ON_A_RIDGE = np.diag([0.2, 0.2, 0.03]) ** 2  # across it, one crest is easily taken for the next
 _LURCHES, _LOG_LURCH = (-0.13, 0.13), math.log(0.05)  # radians of pitch, and the probability of each
@@ -139,7 +139,8 @@ class Fitter:
         tilt = Tilt(alone @ (after @ state[_SHAKE] - before @ meant[0][_SHAKE]), alone, state[_SHAKE][:2])
         pose = Gaussian(state[:3], covariance[:3, :3])
         way, could = int(decoys[:-1].argmax()), self.blocks.chance[:, 1].clip(max=6)
-        ridge = np.append(matching.COMPASS[way], 0) if decoys[way] > _RIDGE * max(decoys[-1], 6) else None
+        survives, whole = decoys[[way, -1]] - np.median(decoys[:-1])
+        ridge = np.append(matching.COMPASS[way], 0) if survives > _RIDGE * whole else None
         reach = max(0.0, self._range_of(each) ** 2 - self._range_of(could) ** 2) if ratio > 0 else 0.0
         matched = misses[each > _MATCHED]
         discord = (matched.sum() / _MISS**2 + 4 * 1.5) / (len(matched) + 4)  # a few blocks are taken to agree poorly

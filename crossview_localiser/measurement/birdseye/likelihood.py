@@ -32,7 +32,7 @@ _PASSES = (*SURVEY, *QUICK, *DEEP)
 _BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
 _BRIEF_PATCHES = 64
 _BASIN, _NEARBY = (0.6, 0.15), 2.5  # sigmas of the widest prior that a fit can start from, and that is searched
-_RIDGE_RATIO = 3.6  # about one random pose in forty lies along a rut or a row as well as the true one does
+_RIDGE_RATIO = 2.0  # up to one random pose in eight lies along a rut or a row as well as the true one does
 _TIE = 0.7  # of the best fit's ratio
 
 
@@ -145,9 +145,8 @@ class BirdseyeObservation:
 
     def _floor(self, discord: float) -> tuple[float, float]:
         """Under another sun all shading moves one way, and each stone's by another amount, which shows as discord."""
-        view, shading = self.fitter.view, 0.28 * min(discord, 1.3) ** 2 * self.pyramid.atlas.pixels[0]
-        drift = view.shake[0] / 2 * view.mount.height  # a hand or a leg also keeps its tip for several views
-        return math.hypot(drift, shading), 0.002
+        shading = 0.28 * min(discord, 1.3) ** 2 * self.pyramid.atlas.pixels[0]
+        return math.hypot(0.001 * self.fitter.view.mount.height, shading), 0.002
 
     @property
     def _is_whole(self) -> bool:
