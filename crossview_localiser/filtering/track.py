@@ -63,7 +63,7 @@ class Track:
         """From a place that the search has found in one keyframe, as if it had been followed through all."""
         earlier = [each for each in window if each.number <= at.number]
         track = back = cls(found.match.pose, model.newborn_score(found), {at.number: found})
-        total, misses = track.score, 0
+        total, most, misses = track.score, found.match.ratio - math.log(model.settings.kidnap_probability), 0
         for later, keyframe in zip(earlier[:0:-1], earlier[-2::-1], strict=True):
             if misses > 1 and track.score < 0:
                 break
@@ -72,7 +72,7 @@ class Track:
                 # The rover may have been carried here since, so the best stretch of the past counts.
                 total += track._gain(evidence, later.novelty, 0.0, model)
                 misses = 0 if evidence.vouches else misses + 1
-            track = replace(track, score=max(track.score, total), evidence=back.evidence)
+            track = replace(track, score=max(track.score, min(total, most)), evidence=back.evidence)
         return track
 
     def updated(self, keyframe: Keyframe, window: Window, model: Model) -> list["Track"]:

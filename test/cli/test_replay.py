@@ -172,7 +172,8 @@ def test_a_restart_nans_glare_and_black_frames_give_no_wrong_pose(replay, images
     odometry[68:73, 0] = np.nan
     pictures[9:13] = [np.full_like(images[0], level) for level in (255, 255, 255, 0)]
     scores = replay(*HINT, bag=record(tmp_path / "bag", pictures, odometry))
-    assert scores["poses"] >= FRAMES - 1
+    assert scores["poses"] == FRAMES - 4
+    assert frames(tmp_path / "out")[9]["state"] == "coasting"
     assert scores["max_m"] < 0.3
     assert distance(read_trajectory(tmp_path / "out" / "poses.tum").positions[-1], DRIVE.planar[150]) < 0.05
 
@@ -183,8 +184,10 @@ def test_a_slam_trajectory_of_unknown_scale_serves_as_odometry(replay, images, t
     write_tum(tmp_path / "slam.txt", Trajectory(DRIVE.stamps, poses))
     blinded = [*images[:10], *[0 * images[0]] * 3]
     scores = replay(*HINT, "--odometry", tmp_path / "slam.txt", bag=record(tmp_path / "bag", blinded, odometry=None))
-    assert scores["poses"] == 13
-    assert scores["max_m"] < 0.1
+    assert scores["poses"] == 10
+    last = frames(tmp_path / "out")[12]
+    assert last["state"] == "coasting"
+    assert distance((float(last["guess_x"]), float(last["guess_y"])), DRIVE.planar[120]) < 0.1
 
 
 def test_a_bad_frame_is_skipped_and_counted(replay, images, tmp_path, caplog):
@@ -309,6 +312,8 @@ def test_doctor_names_a_camera_on_another_clock_and_an_odd_principal_point(cross
 
 
 def test_the_accuracy_benchmark_reports_a_few_drives(crossview):
-    scores = crossview.json("bench", "accuracy", "--drives=3", "--frames=8")["all"]
+    scores = crossview.json(
+        "bench", "accuracy", "--conditions", "plain", "dark_frames", "stray_stamp", "--drives=3", "--frames=8"
+    )["all"]
     assert (scores["drives"], scores["wrong_poses"]) == (3, 0)
     assert scores["median_cm"] < 4

@@ -118,8 +118,8 @@ def test_along_ruts_rows_and_ripples_a_view_leaves_the_pose_as_loose_as_it_was(s
     scenario, site, views = rutted(seed)
     prior = Gaussian.around(se2.compose(scenario.drive.planar[0], views[0].viewpoint), 0.06, 0.02)
     match = BIRDSEYE.measurements(site, 0.6)[0].observe(views[0]).match(prior)
-    assert match.ratio < 5
-    assert match.ratio < 0 or match.pose.sigma > 0.98 * prior.sigma
+    assert match.ratio <= 0
+    assert match.pose.sigma > 0.98 * prior.sigma
 
 
 def test_a_passer_by_costs_only_the_ground_that_he_hides(rocky, rng):

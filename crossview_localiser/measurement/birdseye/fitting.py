@@ -29,7 +29,7 @@ _DRAPED = 0.7  # of the relief is left, beside an elevation model
 _SQUEEZE_IF_LEVELLED, _SQUEEZE = 0.002, 0.01  # sigmas; a slope that nothing measures foreshortens the ground
 _RIDGE = 0.4  # the share of a match that survives its best move, beyond the usual one: under 0.3 on ordinary ground
 _EXTRAPOLATED = 0.006  # the relief between the rover and the ground that matched moves the pose by this times range²
-_ON_A_RIDGE = np.diag([0.2, 0.2, 0.03]) ** 2  # across it, one crest is easily taken for the next
+
 _LURCHES, _LOG_LURCH = (-0.13, 0.13), math.log(0.05)  # radians of pitch, and the probability of each
 _WEAK = 25.0  # a log-likelihood ratio
 _MATCHED, _MISS = 2.3, 0.11  # the log ratio of a block that has matched, and the pixels by which it usually lies aside
@@ -53,7 +53,7 @@ class Fit:
     ratio: float  # the log-likelihood ratio under the prior
     prior: Gaussian
     posterior: Gaussian
-    ridge: Array | None  # a direction along which the ground stays the same
+    is_ridge: bool  # the ground is the same along some direction, so the fit has only followed its grain
     looseness: float  # a sigma to add where only far ground has matched
     discord: float  # the variance with which its blocks disagree, over the usual one
     tilt: Tilt
@@ -66,18 +66,13 @@ class Fit:
 
     @property
     def pose(self) -> Gaussian:
-        """Along a ridge the fit has only followed the grain, so there the prior stands: a Schmidt-Kalman update."""
-        if (ridge := self.ridge) is None:
-            # The fit allows each block the usual error. Blocks that agree better than that fix the pose better.
-            before, after = np.linalg.inv(self.prior.covariance), np.linalg.inv(self.posterior.covariance)
-            covariance = np.linalg.inv(before + (after - before) / (0.15 + 0.85 * min(self.discord, 1) ** 1.5))
-            spread = Gaussian.around(self.prior.mean, self.looseness, self.looseness / 5).covariance
-            return Gaussian(self.posterior.mean, covariance + spread)
-        prior, across = self.prior, np.eye(3) - np.outer(ridge, ridge)
-        noise = self.posterior.covariance + _ON_A_RIDGE + 1e6 * np.outer(ridge, ridge)
-        gain = across @ prior.covariance @ np.linalg.inv(prior.covariance + noise)
-        kept, change = np.eye(3) - gain, se2.difference(self.posterior.mean, prior.mean)
-        return Gaussian(prior.mean + gain @ change, kept @ prior.covariance @ kept.T + gain @ noise @ gain.T)
+        """The fit allows each block the usual error. Blocks that agree better than that fix the pose better."""
+        if self.is_ridge:
+            return self.prior
+        before, after = np.linalg.inv(self.prior.covariance), np.linalg.inv(self.posterior.covariance)
+        covariance = np.linalg.inv(before + (after - before) / (0.15 + 0.85 * min(self.discord, 1) ** 1.5))
+        spread = Gaussian.around(self.prior.mean, self.looseness, self.looseness / 5).covariance
+        return Gaussian(self.posterior.mean, covariance + spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,14 +133,13 @@ class Fitter:
         alone = np.linalg.inv(after - before + np.eye(3))
         tilt = Tilt(alone @ (after @ state[_SHAKE] - before @ meant[0][_SHAKE]), alone, state[_SHAKE][:2])
         pose = Gaussian(state[:3], covariance[:3, :3])
-        way, could = int(decoys[:-1].argmax()), self.blocks.chance[:, 1].clip(max=6)
-        survives, whole = decoys[[way, -1]] - np.median(decoys[:-1])
-        ridge = np.append(matching.COMPASS[way], 0) if survives > _RIDGE * whole else None
+        survives, whole = np.array([decoys[:-1].max(), decoys[-1]]) - np.median(decoys[:-1])
+        is_ridge, could = bool(survives > _RIDGE * whole), self.blocks.chance[:, 1].clip(max=6)
         reach = max(0.0, self._range_of(each) ** 2 - self._range_of(could) ** 2) if ratio > 0 else 0.0
         matched = misses[each > _MATCHED]
         discord = (matched.sum() / _MISS**2 + 4 * 1.5) / (len(matched) + 4)  # a few blocks are taken to agree poorly
         discord = max(discord, self.view.shake[0] > STEADY)  # the tip, and not the blocks, then limits the pose
-        return Fit(ratio + change, prior, pose, ridge, _EXTRAPOLATED * reach, float(discord), tilt)
+        return Fit(ratio + change, prior, pose, is_ridge, _EXTRAPOLATED * reach, float(discord), tilt)
 
     def distortion(self, pose: Array) -> Distortion:
         mean, covariance = prior = self.prior(Gaussian.around(pose, 0.3, 0.05))

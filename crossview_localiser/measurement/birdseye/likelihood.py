@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 
 import cv2
@@ -32,7 +32,6 @@ _PASSES = (*SURVEY, *QUICK, *DEEP)
 _BRIEF = 2  # levels: the finest give all the sharpness, and the others only a wider basin
 _BRIEF_PATCHES = 64
 _BASIN, _NEARBY = (0.6, 0.15), 2.5  # sigmas of the widest prior that a fit can start from, and that is searched
-_RIDGE_RATIO = 2.0  # up to one random pose in eight lies along a rut or a row as well as the true one does
 _TIE = 0.7  # of the best fit's ratio
 
 
@@ -100,8 +99,9 @@ class BirdseyeObservation:
         fits = self.fitter.fits(local)
         if (local.sigma > _BASIN[0] or local.yaw_sigma > _BASIN[1]) and local.sigma < _NEARBY and self._is_whole:
             fits += self._search.near(local)
-        best = max(fits, key=lambda fit: fit.ratio)
-        return self._match(best, [fit for fit in fits if fit.ratio > _TIE * best.ratio > 0])
+        best = max(_with_ridges(fits), key=lambda fit: fit.ratio)
+        ties = [fit for fit in fits if fit.ratio > _TIE * best.ratio > 0]
+        return self._match(best, ties)
 
     def log_likelihood(self, poses: Array) -> Array:
         offsets, least = se2.difference(poses, poses[0]), Gaussian.around(poses[0], *self._floor(1.0))
@@ -109,7 +109,7 @@ class BirdseyeObservation:
         return np.minimum(match.ratio + match.pose.log_density(poses) - match.prior.log_density(poses), match.peak)
 
     def search(self, region: Region, effort: int) -> list[Match]:
-        return [self._match(fit) for fit in self._search.run(self._window(region), _PASSES[effort])]
+        return [self._match(fit) for fit in _with_ridges(self._search.run(self._window(region), _PASSES[effort]))]
 
     def look_alikes(self, pose: Array, region: Region) -> list[Match]:
         local = se2.between(self.source.origin, pose) / self._units
@@ -125,9 +125,8 @@ class BirdseyeObservation:
         peak = fit.peak / (self._dependence if fit.peak > 0 else 1)
         ratio = peak + fit.ratio - fit.peak
         pose = fit.pose
-        if fit.ridge is not None:
-            peak = min(peak, _RIDGE_RATIO)
-            ratio = min(ratio, peak + min(0.0, float(fit.prior.log_density(pose.mean) - pose.log_density(pose.mean))))
+        if fit.is_ridge:  # across it, too, one crest is easily taken for the next
+            ratio = min(ratio, 0.0)
         apart = np.array([se2.difference(other.pose.mean, pose.mean) for other in ties]).reshape(-1, 3)
         apart = apart[pose.mahalanobis(pose.mean + apart) > 25]
         pose = Gaussian(pose.mean, pose.covariance + apart.T @ apart)
@@ -141,7 +140,7 @@ class BirdseyeObservation:
         It grows with all that the view could tell. Measured, the best coincidence in a whole map then scores about
         the logarithm of the number of poses in it, as it must if exp(ratio) is to average 1.
         """
-        return max(1.0, 0.4 + float(self.fitter.blocks.chance[:, 1].clip(max=6).sum()) / 250)
+        return max(1.2, 0.4 + float(self.fitter.blocks.chance[:, 1].clip(max=6).sum()) / 250)
 
     def _floor(self, discord: float) -> tuple[float, float]:
         """Under another sun all shading moves one way, and each stone's by another amount, which shows as discord."""
@@ -164,3 +163,9 @@ class BirdseyeObservation:
     @cached_property
     def _units(self) -> Array:
         return np.array([self.fitter.view.mount.height] * 2 + [1.0])
+
+
+def _with_ridges(fits: list[Fit]) -> list[Fit]:
+    """A view that fits a ridge about as well as it fits a place is no evidence for that place either."""
+    best = max((fit.ratio for fit in fits if fit.is_ridge), default=0.0)
+    return [replace(fit, is_ridge=fit.is_ridge or 0 < _TIE * fit.ratio < best) for fit in fits]
