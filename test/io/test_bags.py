@@ -12,7 +12,7 @@ from crossview_localiser.geometry.mount import Mount
 from crossview_localiser.io.bag_writer import write_bag
 from crossview_localiser.io.bags import Bag
 from crossview_localiser.sensors.recording import Recording
-from crossview_localiser.sensors.topics import Topics, _cameras
+from crossview_localiser.sensors.topics import Topics, camera_topics
 from crossview_localiser.settings import Settings
 
 
@@ -121,9 +121,16 @@ def test_several_cameras_are_listed_until_one_is_chosen(tmp_path):
         stamps(bag, Topics(("/left",)))
 
 
-def test_the_localisers_own_pictures_are_not_taken_for_cameras():
+def test_the_localisers_own_pictures_are_not_taken_for_cameras(tmp_path):
     own = ["rock_mask", "rock_mask2", "overlay", "overlay2", "overlay2/compressed", "aerial_view"]
-    assert _cameras(None, ["/camera/image_raw", *(f"/crossview/{name}" for name in own)]) == ["/camera/image_raw"]
+    folder = record(tmp_path / "bag", storage="sqlite3", cameras=("camera", *(f"own{n}" for n in range(len(own)))))
+    with closing(sqlite3.connect(file := next(folder.glob("*.db3")))) as database, database:
+        for n, name in enumerate(own):
+            database.execute("UPDATE topics SET name = ? WHERE name = ?", (f"/crossview/{name}", f"/own{n}/image_raw"))
+    (folder / "metadata.yaml").unlink()
+    with Bag(file) as bag:
+        assert "/crossview/rock_mask" in bag.topics
+        assert camera_topics(bag) == ["/camera/image_raw"]
 
 
 def test_what_is_not_a_bag_or_has_no_camera(tmp_path):
